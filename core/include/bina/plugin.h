@@ -10,6 +10,8 @@
 
 #pragma GCC visibility push(default)
 
+#define BINA_VERSION "0.1.0"
+
 /* Raised whenever a public struct or function changes. The host refuses a plugin built for another value. */
 #define BINA_ABI 1
 
@@ -44,8 +46,8 @@ bina_binary *bina_ctx_binary(bina_ctx *ctx);
 const bina_function *const *bina_selected_functions(bina_ctx *ctx, size_t *count);
 const bina_loop *const *bina_selected_loops(bina_ctx *ctx, size_t *count);
 
-/* A record is a row of a named table: bina_begin, any number of bina_put_ calls, bina_end. Values are copied; keys
- * and table names must outlive the run, as literals do. Inside a list the key is NULL. */
+/* A record is a row of a named table: bina_begin, any number of bina_put_ calls, bina_end. Everything is copied.
+ * Inside a list the key is NULL. */
 void bina_begin(bina_ctx *ctx, const char *table);
 void bina_end(bina_ctx *ctx);
 void bina_put_text(bina_ctx *ctx, const char *key, const char *value); /* NULL gives null */
@@ -65,7 +67,7 @@ void bina_finding(bina_ctx *ctx, const char *id, const bina_function *function, 
 void bina_write(bina_ctx *ctx, const char *bytes, size_t size);
 
 /* For the C part of a Lua plugin. The bina_check_ calls raise a Lua error on a wrong or stale handle. `owner` is the
- * stack index of any handle of the same binary, which then stays open as long as the new handle lives. */
+ * stack index of any handle. Between calls from Lua keep functions and indices, since a graph may be released. */
 struct lua_State;
 bina_ctx *bina_check_ctx(struct lua_State *L, int index);
 bina_binary *bina_check_binary(struct lua_State *L, int index); /* a binary, or any handle into one */
