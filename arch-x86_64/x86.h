@@ -71,8 +71,10 @@ bina_reg x86_reg(ZydisRegister alias); /* BINA_NO_REG for none, rip and the flag
 
 /* From Zydis's view to bina's, at address 0, with Zydis's operand data corrected. */
 void x86_describe(const x86_insn *from, bina_op *op);
-void x86_correct(const x86_insn *from, bina_op *op);
+void x86_correct(bina_op *op);
 bina_class x86_class(const ZydisDecodedInstruction *insn);
+bina_flow x86_flow(const ZydisDecodedInstruction *insn);
+bool x86_is_scalar(ZydisMnemonic mnemonic); /* uses one element of its vector registers */
 
 #define X86_ARGUMENTS (BINA_REG(RDI) | BINA_REG(RSI) | BINA_REG(RDX) | BINA_REG(RCX) | BINA_REG(R8) | BINA_REG(R9))
 #define X86_PRESERVED (BINA_REG(RBX) | BINA_REG(RSP) | BINA_REG(RBP) | (bina_regs)0xf << R12 | BINA_REG(OTHER_STATE))

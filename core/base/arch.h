@@ -16,11 +16,12 @@ typedef struct arch_step {
 /* An instruction's effect on one general register or memory operand, for the analyses that follow integer values. */
 typedef enum effect_kind {
     EFFECT_OPAQUE,
-    EFFECT_LINEAR,  /* to = left * left_scale + right * right_scale + constant; either source may be absent */
-    EFFECT_PRODUCT, /* to = left * right */
-    EFFECT_MASK,    /* to = to & constant */
-    EFFECT_SHIFT,   /* to = to >> constant, unsigned */
-    EFFECT_COMPARE, /* the flags tell of left - right, or of left - constant */
+    EFFECT_LINEAR,   /* to = left * left_scale + right * right_scale + constant; either source may be absent */
+    EFFECT_PRODUCT,  /* to = left * right */
+    EFFECT_MASK,     /* to = to & constant */
+    EFFECT_SET_BITS, /* to = to | constant */
+    EFFECT_SHIFT,    /* to = to >> constant, unsigned */
+    EFFECT_COMPARE,  /* the flags tell of left - right, or of left - constant */
 } effect_kind;
 
 typedef struct arch_effect {

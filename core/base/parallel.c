@@ -20,7 +20,8 @@ void bina_set_threads(unsigned count) { chosen = count; }
 
 unsigned bina_threads(void) {
     cpu_set_t allowed;
-    unsigned count = chosen ? chosen : sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
+    unsigned count = chosen;
+    if (!count) count = sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : (unsigned)CPU_COUNT(&allowed);
     return count < MAX_THREADS ? count : MAX_THREADS;
 }
 

@@ -15,7 +15,7 @@ typedef uint8_t bina_reg;
 typedef uint64_t bina_regs; /* a set: bit N is register N */
 
 enum { BINA_REG_COUNT = 64, BINA_NO_REG = 0xff, BINA_MAX_OPERANDS = 10 };
-#define BINA_REG(reg) ((reg) < BINA_REG_COUNT ? (bina_regs)1 << ((reg)&63) : 0)
+#define BINA_REG(reg) ((unsigned)(reg) < BINA_REG_COUNT ? (bina_regs)1 << ((reg)&63) : 0)
 
 /* What crosses a call or a return. */
 typedef struct bina_convention {
@@ -138,7 +138,7 @@ typedef struct bina_op {
     uint64_t address;
     bina_regs reads;       /* every input, addresses included */
     bina_regs writes;      /* everything that may change */
-    bina_regs kills;       /* the part of `writes` whose old value is surely gone in every bit */
+    bina_regs kills;       /* the part of `writes` whose old value is surely gone (legacy SSE keeps the upper lanes) */
     const char *extension; /* "BASE", "SSE2", "AVX2", "AVX512F_512" ... */
     uint32_t flags;
     uint16_t mnemonic;
