@@ -1,0 +1,83 @@
+/* The bounds that come from the execution ports and the store path, and the estimate that all bounds make. */
+#include "engine.h"
+
+#include <math.h>
+
+enum { MAX_SETS = 64 };
+
+/* A simulation that ends this close above a bound only shows the error of its own short run. */
+static const double SAME = 1.015;
+/* The largest bound names the bottleneck unless the simulation exceeds it by more than this. */
+static const double UNEXPLAINED = 1.2;
+
+typedef struct demand {
+    uint32_t ports[MAX_SETS];
+    double cycles[MAX_SETS];
+    int count;
+} demand;
+
+static void add_demand(demand *d, uint32_t ports, double cycles) {
+    int i = 0;
+    while (i < d->count && d->ports[i] != ports) i++;
+    if (i == MAX_SETS) return;
+    if (i == d->count) d->cycles[d->count++] = 0;
+    d->ports[i] = ports;
+    d->cycles[i] += cycles;
+}
+
+/* The uops that can only use ports of a set must share that set. */
+static void try_set(const core *c, const demand *d, uint32_t set, estimate *out) {
+    double cycles = 0;
+    for (int i = 0; i < d->count; i++)
+        if (!(d->ports[i] & ~set)) cycles += d->cycles[i];
+    cycles /= __builtin_popcount(set);
+    bound which = set & c->dividers ? BOUND_DIVIDER : BOUND_PORTS;
+    if (cycles <= out->bounds[which] + 1e-9) return;
+    out->bounds[which] = cycles;
+    if (which == BOUND_PORTS) out->busiest = set;
+}
+
+static void bound_ports(const engine *e, estimate *out) {
+    demand d;
+    d.count = 0;
+    for (const node *n = e->nodes; n < e->nodes + e->node_count; n++)
+        for (int i = 0; n->cost && i < n->cost->kinds; i++)
+            add_demand(&d, open_ports(n, &n->cost->uops[i]),
+                       (double)n->share * n->cost->uops[i].count * n->cost->uops[i].hold);
+    for (int i = 0; i < d.count; i++) {
+        uint32_t linked = d.ports[i];
+        try_set(&e->core, &d, linked, out);
+        for (int j = 0; j < d.count; j++) {
+            if (j < i && d.ports[i] & d.ports[j]) try_set(&e->core, &d, d.ports[i] | d.ports[j], out);
+            if (linked & d.ports[j]) linked |= d.ports[j];
+        }
+        try_set(&e->core, &d, linked, out);
+    }
+}
+
+void bound_back_end(engine *e, estimate *out) {
+    double split;
+    bound_ports(e, out);
+    out->bounds[BOUND_STORES] = store_commit_cycles(e, &split);
+    for (const step *s = e->steps; s < e->steps + e->step_count; s++)
+        if (s->stalls && s->distance <= 1) out->bounds[BOUND_FORWARDING] += e->core.forwarding_stall;
+}
+
+void estimate_body(engine *e, bool simulated, estimate *out) {
+    *out = (estimate){.chain = -1};
+    e->node_count = e->slots = 0;
+    if (!e->step_count) return;
+    trace_addresses(e);
+    build_graph(e);
+    bound_recurrence(e, out);
+    if (e->core.in_order) return run_in_order(e, out);
+    bound_front_end(e, out);
+    bound_back_end(e, out);
+    out->bounds[BOUND_ROB] = out->longest * fmin(1, (double)e->slots / e->core.rob);
+    for (bound b = 0; b < BOUND_COUNT; b++)
+        if (out->bounds[b] > out->bounds[out->bound] + 1e-6) out->bound = b;
+    out->cycles = out->bounds[out->bound];
+    double cycles = simulated ? simulate(e, out) : 0;
+    if (cycles > out->cycles * UNEXPLAINED) out->bounds[out->bound = BOUND_SCHEDULER] = cycles;
+    if (cycles > out->cycles * SAME) out->cycles = cycles;
+}

@@ -1,0 +1,88 @@
+/* Picks the paths through a loop that its estimate averages over.
+ * Each way out of a branch counts as equally likely, except into code that is known to be rare. */
+#include "engine.h"
+
+#include <string.h>
+
+enum { RARE = 1000 };
+
+/* Compilers inline these, and keep the call for the error case. */
+static bool is_fallback(const char *name) {
+    static const char *const names[] = {"sqrt", "sqrtf", "sqrtl", "__muldc3", "__mulsc3"};
+    for (size_t i = 0; name && i < sizeof names / sizeof *names; i++)
+        if (!strcmp(name, names[i])) return true;
+    return false;
+}
+
+static bool is_rare(const bina_cfg *cfg, uint32_t block) {
+    const bina_block *b = &cfg->blocks[block];
+    const bina_range *body = &cfg->function->parts[0];
+    if (b->address - body->address >= body->size || b->flags & BINA_BLOCK_LANDING_PAD) return true;
+    uint32_t low = 0, high = cfg->call_count;
+    while (low < high) {
+        uint32_t middle = (low + high) / 2;
+        if (cfg->calls[middle].insn < b->first_insn)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < cfg->call_count && cfg->calls[low].insn < b->first_insn + b->insn_count &&
+           is_fallback(cfg->calls[low].name);
+}
+
+static unsigned odds(const bina_loop *loop, const bina_edge *way) {
+    return !bina_loop_has(loop, way->to) ? 0 : is_rare(loop->cfg, way->to) ? 1 : RARE;
+}
+
+/* The odds of all ways out of a block that stay in the loop, or only of those to `next`. */
+static uint64_t odds_from(const bina_loop *loop, uint32_t block, uint32_t next) {
+    const bina_block *b = &loop->cfg->blocks[block];
+    uint64_t sum = 0;
+    for (const bina_edge *way = &loop->cfg->edges[b->first_out]; way < &loop->cfg->edges[b->first_out + b->out_count];
+         way++)
+        if (next == BINA_NONE || way->to == next) sum += odds(loop, way);
+    return sum;
+}
+
+static double likelihood(const bina_loop *loop, const uint32_t *blocks, uint32_t count) {
+    double product = 1;
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t chosen = odds_from(loop, blocks[i], blocks[(i + 1) % count]);
+        if (chosen) product *= (double)chosen / (double)odds_from(loop, blocks[i], BINA_NONE);
+    }
+    return product;
+}
+
+/* Walk number `index` of MAX_PATHS. At each branch the walks share out the odds evenly, in an order of its own. */
+static uint32_t walk(const bina_loop *loop, int index, uint32_t *blocks) {
+    const bina_cfg *cfg = loop->cfg;
+    uint32_t count = 0, block = loop->header;
+    do {
+        blocks[count++] = block;
+        uint64_t total = odds_from(loop, block, BINA_NONE), mix = (count + block * 31u) * 0x9e3779b97f4a7c15u >> 32;
+        if (!total) break;
+        uint64_t turn = ((uint64_t)index * (mix >> 8 | 1) + mix) % MAX_PATHS;
+        uint64_t draw = (2 * turn + 1) * total / MAX_PATHS / 2;
+        const bina_edge *way = &cfg->edges[cfg->blocks[block].first_out];
+        for (; draw >= odds(loop, way); way++) draw -= odds(loop, way);
+        block = way->to;
+    } while (block != loop->header && count < loop->block_count);
+    return count;
+}
+
+int path_count(const bina_loop *loop) {
+    uint64_t count = loop->block_count == 1 ? 1 : bina_path_count(loop);
+    return count && count < MAX_PATHS ? (int)count : MAX_PATHS;
+}
+
+double load_path(engine *e, const bina_loop *loop, int index, uint32_t *block_count) {
+    uint32_t *blocks = reserve(e, PATH, loop->block_count * sizeof *blocks);
+    uint64_t all = loop->block_count == 1 ? 0 : bina_path_count(loop);
+    uint32_t count = all && all <= MAX_PATHS ? bina_path(loop, (uint64_t)index, blocks) : 0;
+    double weight = count ? likelihood(loop, blocks, count) : 1;
+    if (!count) count = walk(loop, index, blocks);
+    clear_body(e);
+    for (uint32_t i = 0; i < count; i++) add_block(e, loop->cfg, blocks[i], blocks[(i + 1) % count]);
+    *block_count = count;
+    return weight;
+}

@@ -1,0 +1,147 @@
+/* More kernels for developing the cycle model; kernel.h has the rules. */
+#include "kernel.h"
+
+KERNEL(copy_scaled, double, double, 16) { EACH(i) a[i] = 1.1 * b[i]; }
+KERNEL(fill_ramp, i32, i32, 4) { EACH(i) a[i] = 3 * (i32)i + 1; }
+KERNEL(schoenauer, float, float, 16) { EACH(i) a[i] = b[i] + c[i] * b[i + 512]; }
+KERNEL(two_outputs, double, double, 32) {
+    EACH(i) {
+        a[2 * i] = b[i] + c[i];
+        a[2 * i + 1] = b[i] - c[i];
+    }
+}
+KERNEL(reverse_copy, u32, u32, 8) { EACH(i) a[i] = b[n - i]; }
+KERNEL(kahan_sum, double, double, 8) {
+    double s = 0, lost = 0;
+    EACH(i) {
+        double y = b[i] - lost, t = s + y;
+        lost = (t - s) - y;
+        s = t;
+    }
+    *a = s;
+}
+KERNEL(mean_and_square, float, float, 4) {
+    float s = 0, q = 0;
+    EACH(i) s += b[i], q += b[i] * b[i];
+    a[0] = s, a[1] = q;
+}
+KERNEL(count_above, i64, double, 8) {
+    i64 k = 0;
+    EACH(i) k += b[i] > 1.0;
+    *a = k;
+}
+KERNEL(int_extremes, i32, i32, 4) {
+    i32 lo = 0, hi = 0;
+    EACH(i) lo = b[i] < lo ? b[i] : lo, hi = b[i] > hi ? b[i] : hi;
+    a[0] = lo, a[1] = hi;
+}
+KERNEL(bit_count, u64, u64, 8) {
+    u64 k = 0;
+    EACH(i) {
+        u64 v = b[i] - (b[i] >> 1 & 0x5555555555555555);
+        v = (v & 0x3333333333333333) + (v >> 2 & 0x3333333333333333);
+        k += ((v + (v >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+    }
+    *a = k;
+}
+KERNEL(thomas_forward, double, double, 24) {
+    double p = 0.3;
+    EACH(i) a[i] = p = c[i] / (4 + b[i] - p);
+}
+KERNEL(seidel, double, double, 16) { EACH(i) a[i] = 0.3 * (a[i - 1] + a[i + 1] + b[i]); }
+KERNEL(memory_counter, u64, u64, 8) {
+    volatile u64 *t = a;
+    EACH(i) *t += b[i];
+}
+KERNEL(lagged_ints, u32, u32, 8) {
+    volatile u32 *u = a;
+    EACH(i) u[i] = u[i - 1] * 5 + b[i];
+}
+KERNEL(fir8, float, float, 8) {
+    EACH(i) {
+        float s = 0;
+        UNROLLED(k, 8) s += b[i + k] * (0.1f + k);
+        a[i] = s;
+    }
+}
+KERNEL(star7, double, double, 24) {
+    EACH(i) a[i] = 0.4 * b[i] + 0.1 * (b[i - 1] + b[i + 1] + b[i - 16] + b[i + 16] + b[i - 160] + b[i + 160]);
+}
+KERNEL(lennard_jones, double, double, 24) {
+    EACH(i) {
+        double r = 1 / (b[i] * b[i] + c[i] * c[i]), r6 = r * r * r;
+        a[i] = r6 * (48 * r6 - 24) * r;
+    }
+}
+KERNEL(normalize3, float, float, 24) {
+    EACH(i) {
+        float k = 1 / __builtin_sqrtf(b[3 * i] * b[3 * i] + b[3 * i + 1] * b[3 * i + 1] + b[3 * i + 2] * b[3 * i + 2]);
+        UNROLLED(d, 3) a[3 * i + d] = k * b[3 * i + d];
+    }
+}
+KERNEL(narrow, float, double, 12) { EACH(i) a[i] = (float)b[i]; }
+KERNEL(quantize, i32, float, 8) { EACH(i) a[i] = (i32)(b[i] * 100); }
+KERNEL(mixed_precision, float, float, 12) { EACH(i) a[i] = 0.9 * b[i] + 0.1 * c[i]; }
+KERNEL(estrin, double, double, 16) {
+    EACH(i) {
+        double t = b[i], t2 = t * t, t4 = t2 * t2;
+        a[i] = (1 + 0.5 * t + t2 * (0.3 + 0.2 * t)) + t4 * (0.1 + 0.07 * t + t2 * (0.05 + 0.01 * t));
+    }
+}
+KERNEL(horner14, float, float, 8) {
+    EACH(i) {
+        float p = 0.11f;
+        UNROLLED(k, 14) p = p * b[i] + 1.0f / (k + 3);
+        a[i] = p;
+    }
+}
+KERNEL(sparse_dot, double, double, 13) {
+    double s = 0;
+    EACH(i) s += b[i] * c[x[i]];
+    *a = s;
+}
+KERNEL(scatter, float, float, 9) { EACH(i) a[x[i]] = b[i]; }
+KERNEL(table_lookup, i32, u8, 6) { EACH(i) a[i] = x[b[i]]; }
+KERNEL(murmur, u32, u32, 8) {
+    EACH(i) {
+        u32 h = b[i];
+        h = (h ^ h >> 16) * 0x85ebca6b;
+        h = (h ^ h >> 13) * 0xc2b2ae35;
+        a[i] = h ^ h >> 16;
+    }
+}
+KERNEL(adler, u32, u8, 2) {
+    u32 p = 1, q = 0;
+    EACH(i) p += b[i], q += p;
+    *a = p ^ q;
+}
+KERNEL(modulo_constant, u32, u32, 8) { EACH(i) a[i] = b[i] % 1000003; }
+KERNEL(wide_multiply, u64, u64, 24) { EACH(i) a[i] = (u64)((unsigned __int128)b[i] * c[i] >> 64); }
+KERNEL(blend_bytes, u8, u8, 3) { EACH(i) a[i] = (u8)((77 * b[i] + 179 * c[i]) >> 8); }
+KERNEL(swap_bytes, u32, u32, 8) { EACH(i) a[i] = __builtin_bswap32(b[i]); }
+KERNEL(dot16, i32, i16, 4) {
+    i32 s = 0;
+    EACH(i) s += b[i] * c[i];
+    *a = s;
+}
+KERNEL(cross, double, double, 72) {
+    EACH(i) UNROLLED(d, 3) {
+        long p = 3 * i + (d + 1) % 3, q = 3 * i + (d + 2) % 3;
+        a[3 * i + d] = b[p] * c[q] - b[q] * c[p];
+    }
+}
+KERNEL(butterfly, float, float, 32) {
+    EACH(i) {
+        float p = b[4 * i] + b[4 * i + 2], q = b[4 * i] - b[4 * i + 2];
+        float r = b[4 * i + 1] + b[4 * i + 3], s = b[4 * i + 1] - b[4 * i + 3];
+        a[4 * i] = p + r, a[4 * i + 1] = q + s, a[4 * i + 2] = p - r, a[4 * i + 3] = q - s;
+    }
+}
+KERNEL(quarter_round, u32, u32, 16) {
+    u32 p = 1, q = 2, r = 3, s = 4;
+    EACH(i) {
+        p += q + b[i], s = rotl32(s ^ p, 16), r += s, q = rotl32(q ^ r, 12);
+        p += q, s = rotl32(s ^ p, 8), r += s, q = rotl32(q ^ r, 7);
+    }
+    *a = p + q + r + s;
+}
