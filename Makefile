@@ -12,7 +12,7 @@ LIBRARY := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out core/host/%,$(CORE)))
 HOST := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter core/host/%,$(CORE)))
 C_PLUGINS := $(sort $(patsubst plugins/%/,%,$(dir $(wildcard plugins/*/*.c))))
 COPIED := $(addprefix $(BUILD)/,$(shell find lua plugins -name '*.lua' 2>/dev/null)) \
-          $(patsubst arch-x86_64/%,$(BUILD)/%,$(wildcard arch-x86_64/cpus/*))
+          $(patsubst arch-x86_64/%,$(BUILD)/%,$(shell find arch-x86_64/cpus -name "*.cpu"))
 
 .PHONY: all clean
 all: $(BUILD)/bina $(COPIED) $(C_PLUGINS:%=$(BUILD)/plugins/%/native.so)

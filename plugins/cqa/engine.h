@@ -104,6 +104,7 @@ typedef struct engine {
     bina_op *prelude; /* the code that leads to the loop */
     int prelude_count;
     bool unrolled;    /* repeated back to back, with no branch */
+    bool placed;      /* its addresses are the real ones */
     bool independent; /* a what-if: nothing but counters is carried from one iteration to the next */
     bool aligned;     /* a what-if: no access is split or forwarded */
 

@@ -139,7 +139,7 @@ void bound_front_end(const engine *e, estimate *out) {
     }
     out->bounds[BOUND_ISSUE] = (double)e->slots / c->issue_width;
     out->bounds[BOUND_BRANCHES] = taken / c->taken_branches;
-    out->erratum = c->jcc_erratum && !e->unrolled && !e->aligned && meets_erratum(e);
+    out->erratum = c->jcc_erratum && e->placed && !e->aligned && meets_erratum(e);
     if (!e->unrolled && !out->erratum && !microcoded && e->slots <= c->loop_buffer) {
         int copies = e->slots <= MAX_UNROLLED ? c->unroll[e->slots] : 1;
         out->bounds[BOUND_LOOP_BUFFER] = (double)ceiling(e->slots * copies, c->issue_width) / copies;

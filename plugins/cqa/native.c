@@ -32,7 +32,7 @@ static engine *check_engine(lua_State *L, int arguments) {
     lua_getiuservalue(L, 1, 1);
     e->core.lua = L;
     e->core.model = arguments + 1;
-    e->unrolled = false;
+    e->unrolled = e->placed = false;
     e->prelude_count = 0;
     return e;
 }
@@ -105,6 +105,7 @@ static void push_traffic(engine *e, const bina_loop *loop) {
 static const bina_loop *enter_loop(engine *e) {
     const bina_loop *loop = bina_check_loop(e->core.lua, 2);
     e->isa = loop->cfg->function->binary->isa;
+    e->placed = true;
     set_prelude(e, loop);
     return loop;
 }
