@@ -58,7 +58,7 @@ static void decode(const core *c, const step *s, decoders *d) {
     d->used++;
     if (s->decoded > 2) d->limit = c->decoders - (s->decoded - 2);
     if (s->decoded > MICROCODE_ABOVE) {
-        d->cycles += c->microcode_stall + ceiling(s->decoded - MICROCODE_ABOVE, MICROCODE_ABOVE);
+        d->cycles += c->microcode_stall / 2 + ceiling(s->decoded - MICROCODE_ABOVE, MICROCODE_ABOVE);
         d->limit = 0;
     }
     if (s->taken || s->fused || s->op.flow != BINA_FLOW_NEXT) d->limit = 0;

@@ -195,7 +195,7 @@ static float slack_of(const step *s, bina_reg reg) {
     float latency = -1;
     for (int i = 0, k = 0; i < s->op.visible_count && k < 3; i++) {
         if (s->op.operands[i].flags & BINA_WRITEMASK) continue;
-        bool read = s->op.operands[i].flags & BINA_READ || !k;
+        bool read = s->op.operands[i].flags & BINA_READ || s->cost->traits & FALSE_DEPENDENCE;
         if (s->op.operands[i].kind == BINA_REGISTER && s->op.operands[i].reg == reg && read &&
             s->cost->from[k] > latency)
             latency = s->cost->from[k];

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_QUEUE = 256, MEASURED_SLOTS = 400, MEASURED_ITERATIONS = 12, MAX_CYCLES = 1 << 22 };
+enum { MAX_QUEUE = 256, FAR_BEHIND = 3, MEASURED_SLOTS = 400, MEASURED_ITERATIONS = 12, MAX_CYCLES = 1 << 22 };
 enum { ROB, LOADS, STORES, VECTORS, GENERALS, WINDOW_COUNT };
 
 /* Entries that are taken at dispatch and freed at retirement. */
@@ -28,7 +28,8 @@ typedef struct run {
     size_t words;
     window windows[WINDOW_COUNT];
     station stations[MAX_SCHEDULERS];
-    int pending[MAX_PORTS], work[MAX_PORTS];
+    int pending[MAX_PORTS], known[MAX_PORTS]; /* uops waiting for each port; and as the cycle began */
+    int work[MAX_PORTS], last_load;
     int cycle, used; /* of dispatch; and its slots that are taken */
     int iteration;
     float retired;
@@ -60,37 +61,59 @@ static void wait_until(run *r, int cycle) {
 static int enter(run *r, int which) {
     const scheduler *s = &r->engine->core.schedulers[which];
     station *at = &r->stations[which];
+    int before = at->now;
     for (; at->now < r->cycle || at->waiting >= s->size; at->now++)
         for (uint32_t left = r->started[at->now] & s->ports; left; left &= left - 1) {
             r->pending[__builtin_ctz(left)]--;
             at->waiting--;
         }
+    for (uint32_t left = at->now > before && r->engine->core.binds_ports ? s->ports : 0; left; left &= left - 1)
+        r->known[__builtin_ctz(left)] = r->pending[__builtin_ctz(left)];
     at->waiting++;
     at->entered[at->count % MAX_QUEUE] = at->now;
     wait_until(r, at->entered[(at->count++ - (unsigned)s->queue) % MAX_QUEUE]);
     return at->now;
 }
 
-/* A core that binds ports at dispatch takes the one with the fewest uops waiting, blind to when they will be ready. */
-static int choose_port(const run *r, uint32_t ports, bool bound_early, int *cycle) {
-    int best = 0, best_score = INT32_MAX;
+/* The port that can start a uop first, and of those the least wanted. */
+static int earliest_port(const run *r, uint32_t ports, int cycle) {
+    int best = 0, least = INT32_MAX;
     for (; ports; ports &= ports - 1) {
-        int port = __builtin_ctz(ports);
-        int score = bound_early ? r->pending[port] : first_free(r, port, *cycle) * 256 + (r->pending[port] & 255);
-        if (score <= best_score) {
+        int port = __builtin_ctz(ports), score = first_free(r, port, cycle) * 256 + (r->pending[port] & 255);
+        if (score <= least) {
             best = port;
-            best_score = score;
+            least = score;
         }
     }
-    *cycle = bound_early ? first_free(r, best, *cycle) : best_score / 256;
     return best;
 }
 
-static int place(run *r, const uop *u, uint32_t ports, int ready, int hold) {
+static int least_wanted(const run *r, uint32_t ports) {
+    int best = __builtin_ctz(ports);
+    for (; ports; ports &= ports - 1)
+        if (r->known[__builtin_ctz(ports)] <= r->known[best]) best = __builtin_ctz(ports);
+    return best;
+}
+
+/* Intel's cores bind a uop at dispatch, blind to when it will be ready and to the other uops of that cycle. Even
+ * slots get the port with the fewest uops waiting, odd slots the next best, and loads take turns. */
+static int bound_port(run *r, uint32_t ports, bool is_load) {
+    if (!(ports & (ports - 1))) return __builtin_ctz(ports);
+    if (is_load) {
+        uint32_t later = ports & -(2u << r->last_load);
+        return r->last_load = __builtin_ctz(later ? later : ports);
+    }
+    int best = least_wanted(r, ports), next = least_wanted(r, ports & ~(1u << best));
+    return r->used % 2 && r->known[next] - r->known[best] < FAR_BEHIND ? next : best;
+}
+
+static int place(run *r, const node *n, const uop *u, int ready, int hold) {
     const core *c = &r->engine->core;
     int earliest = (u->scheduler < 0 ? r->cycle : enter(r, u->scheduler)) + c->issue_delay;
     int cycle = ready > earliest ? ready : earliest;
-    int port = choose_port(r, ports, c->binds_ports && u->scheduler >= 0, &cycle);
+    int port = c->binds_ports && u->scheduler >= 0 ? bound_port(r, open_ports(n, u), n->role == ROLE_LOAD)
+                                                   : earliest_port(r, open_ports(n, u), cycle);
+    cycle = first_free(r, port, cycle);
     occupy(r, port, cycle, hold);
     if (u->scheduler >= 0 && c->schedulers[u->scheduler].ports >> port & 1) {
         r->started[cycle] |= 1u << port;
@@ -113,8 +136,7 @@ static float place_uops(run *r, const node *n, float ready) {
         int hold = u->hold == 1 ? 1 : portion(r, u->hold);
         for (int i = 0; i < count && hold; i++) {
             /* The latency of a form already covers the time that its later uops take. */
-            float at = (float)place(r, u, open_ports(n, u), (int)(u->scheduler < 0 ? start : ready), hold) -
-                       (i ? n->latency - 1 : 0);
+            float at = (float)place(r, n, u, (int)(u->scheduler < 0 ? start : ready), hold) - (i ? n->latency - 1 : 0);
             if (at > start) start = at;
         }
     }
