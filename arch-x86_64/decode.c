@@ -61,6 +61,13 @@ static unsigned key_length(const uint8_t *bytes) {
     return at + 1 + (bytes[at] < 0xc0 && bytes[at] % 8 == 4);
 }
 
+static bool is_odd(const ZydisDecodedInstruction *insn) {
+    bool zeros = insn->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && !insn->opcode && !insn->raw.modrm.mod &&
+                 !insn->raw.modrm.reg && !insn->raw.modrm.rm;
+    return zeros || insn->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR || insn->meta.category == ZYDIS_CATEGORY_IO ||
+           insn->meta.category == ZYDIS_CATEGORY_IOSTRINGOP;
+}
+
 static form form_of(const x86_insn *from) {
     const ZydisDecodedInstruction *insn = &from->insn;
     const ZydisDecodedInstructionRaw *raw = &insn->raw;
@@ -73,6 +80,7 @@ static form form_of(const x86_insn *from) {
                             .size = insn->length,
                             .flow = x86_flow(insn),
                             .padding = insn->mnemonic == ZYDIS_MNEMONIC_NOP || insn->mnemonic == ZYDIS_MNEMONIC_INT3,
+                            .odd = is_odd(insn),
                             .takes_address = insn->mnemonic == ZYDIS_MNEMONIC_LEA};
     if (made.step.padding) made.step.target = 0;
     for (int i = 0; i < insn->operand_count; i++)

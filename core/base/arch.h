@@ -11,6 +11,7 @@ typedef struct arch_step {
     uint8_t size, flow;
     bool padding;       /* what compilers put between functions and before loops */
     bool takes_address; /* `target` is computed, and not accessed */
+    bool odd;           /* valid, but far more likely to be data than a part of a program */
 } arch_step;
 
 /* An instruction's effect on one general register or memory operand, for the analyses that follow integer values. */

@@ -50,7 +50,8 @@ typedef struct bina_function {
     const bina_range *parts; /* the body, then its cold parts */
     uint32_t part_count;
     uint32_t index;
-    bool named; /* by a symbol */
+    bool named;   /* by a symbol */
+    bool guessed; /* found by a sweep alone: no symbol, unwind entry or call vouches for it, so it may be data */
 } bina_function;
 
 typedef enum bina_binary_kind { BINA_EXECUTABLE, BINA_LIBRARY, BINA_OBJECT } bina_binary_kind;
