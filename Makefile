@@ -5,7 +5,7 @@ CFLAGS ?= -O2 -g
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wno-missing-field-initializers
 PUBLIC := -std=c11 -D_GNU_SOURCE $(WARNINGS) -Icore/include $(shell pkg-config --cflags lua5.4)
-LIBS := -lZydis -lelf -ldwarf -liberty $(shell pkg-config --libs lua5.4 libffi) -ledit -ldl -lm -pthread
+LIBS := -lZydis -lelf -lz -ldwarf -liberty $(shell pkg-config --libs lua5.4 libffi) -ledit -ldl -lm -pthread
 
 CORE := $(wildcard core/*/*.c arch-*/*.c)
 LIBRARY := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out core/host/%,$(CORE)))

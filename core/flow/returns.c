@@ -4,6 +4,7 @@
 #include "flow/program.h"
 
 #include <fnmatch.h>
+#include <string.h>
 
 enum { DEPTH = 48, ANY_DEPTH = UINT8_MAX };
 
