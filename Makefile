@@ -2,19 +2,21 @@
 # so $(BUILD) has the shape of the installed PREFIX/lib/bina.
 BUILD ?= build
 CFLAGS ?= -O2 -g
+PREFIX ?= /usr/local
 
-WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wno-missing-field-initializers
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wno-missing-field-initializers -Wno-unused-parameter
 PUBLIC := -std=c11 -D_GNU_SOURCE $(WARNINGS) -Icore/include $(shell pkg-config --cflags lua5.4)
-LIBS := -lZydis -lelf -lz -ldwarf -liberty $(shell pkg-config --libs lua5.4 libffi) -ledit -ldl -lm -pthread
+LIBS := -lZydis -lelf -lz -ldwarf -liberty $(shell pkg-config --libs lua5.4 libffi jansson) -ledit -ldl -lm -pthread
 
 CORE := $(wildcard core/*/*.c arch-*/*.c)
 LIBRARY := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out core/host/%,$(CORE)))
 HOST := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter core/host/%,$(CORE)))
 C_PLUGINS := $(sort $(patsubst plugins/%/,%,$(dir $(wildcard plugins/*/*.c))))
-COPIED := $(addprefix $(BUILD)/,$(shell find lua plugins -name '*.lua' 2>/dev/null)) \
+COPIED := $(addprefix $(BUILD)/,$(shell find lua plugins -name '*.lua' -not -path '*/node_modules/*')) \
+          $(patsubst core/%,$(BUILD)/%,$(shell find core/include -name '*.h')) \
           $(patsubst arch-x86_64/%,$(BUILD)/%,$(shell find arch-x86_64/cpus -name "*.cpu"))
 
-.PHONY: all clean
+.PHONY: all clean demo install test check lint lint-c lint-lua format bench
 all: $(BUILD)/bina $(COPIED) $(C_PLUGINS:%=$(BUILD)/plugins/%/native.so)
 
 $(BUILD)/bina: $(HOST) $(LIBRARY)
@@ -39,11 +41,74 @@ $(BUILD)/plugins/%/native.so: $$(call objects_of,$$*)
 $(BUILD)/%.lua: %.lua
 	@install -D -m 644 $< $@
 
+$(BUILD)/include/%: core/include/%
+	@install -D -m 644 $< $@
+
 $(BUILD)/cpus/%: arch-x86_64/cpus/%
 	@install -D -m 644 $< $@
 
 # A part with build rules of its own keeps them in a rules.mk beside its source.
 include $(wildcard arch-*/rules.mk arch-*/*/rules.mk plugins/*/rules.mk test/rules.mk)
+
+# The build folder's other contents (obj, test, demo) are not part of the product.
+install: all
+	install -d $(addprefix "$(DESTDIR)$(PREFIX)"/,bin include lib/bina lib/pkgconfig share/bina)
+	tar -C $(BUILD) --anchored $(addprefix --exclude=./,obj test demo sanitized 'fuzz*') -c . | \
+	    tar -C "$(DESTDIR)$(PREFIX)/lib/bina" --no-same-owner -x
+	ln -sf ../lib/bina/bina "$(DESTDIR)$(PREFIX)/bin/bina"
+	cp -R core/include/. "$(DESTDIR)$(PREFIX)/include"
+	cp -R doc scripts/*.lua LICENSE "$(DESTDIR)$(PREFIX)/share/bina"
+	sed "s/@VERSION@/$$($(BUILD)/bina --version | cut -d' ' -f2)/" core/bina.pc.in \
+	    >"$(DESTDIR)$(PREFIX)/lib/pkgconfig/bina.pc"
+
+# `demo` and `test` start make anew, since what they install changes what pkg-config says.
+JOBS := -j$(shell nproc) --no-print-directory
+
+demo:
+	@scripts/dev/install-packages build
+	@$(MAKE) -s $(JOBS) all $(BUILD)/demo/particles
+	$(BUILD)/bina -m cqa $(BUILD)/demo/particles
+
+$(BUILD)/demo/particles: doc/examples/particles.c
+	@mkdir -p $(@D)
+	$(CC) -O3 -g -o $@ $< -lm
+
+test:
+	@scripts/dev/install-packages build test
+	@$(MAKE) -s $(JOBS) check
+
+# Runs the tests and installs nothing. SPEC=test/spec/cli_spec.lua runs one file.
+UNITS := $(patsubst test/unit/%.c,$(BUILD)/test/%,$(wildcard test/unit/*_test.c))
+SPEC ?= $(wildcard test/spec/*_spec.lua) $(UNITS)
+check: all $(filter $(UNITS),$(SPEC))
+	@test/run $(BUILD) $(SPEC)
+
+$(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(LIBRARY)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+# BENCH=speed runs one benchmark; ARGS are its arguments.
+bench: all
+	@LUA_PATH="$(CURDIR)/?.lua;$(CURDIR)/?/init.lua;;" $(BUILD)/bina test/bench/$(or $(BENCH),speed).lua $(ARGS)
+
+# Fixtures are inputs, kept in the shape that each test needs.
+C_FILES = $(shell find core arch-* plugins test -name '*.[ch]' -not -path 'test/fixtures/*' -not -path '*/node_modules/*')
+TIDIED = $(addprefix tidy/,$(filter %.c,$(C_FILES)))
+
+lint: lint-c lint-lua
+
+lint-c: $(TIDIED)
+	clang-format --dry-run -Werror $(C_FILES)
+
+tidy/%:
+	@clang-tidy --quiet $* -- $(PUBLIC) -I. -Icore -Iplugins 2>/dev/null
+
+lint-lua:
+	luacheck --quiet .
+	lua-language-server --check . --checklevel=Warning --logpath=$(BUILD)/test/types --metapath=$(BUILD)/test/meta
+
+format:
+	clang-format -i $(C_FILES)
 
 clean:
 	rm -rf $(BUILD)

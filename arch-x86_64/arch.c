@@ -26,6 +26,11 @@ static bool decode(const uint8_t *bytes, size_t size, uint64_t address, bina_op 
     return x86_decode(&dialect, bytes, size, address, op);
 }
 
+static size_t print(const uint8_t *bytes, size_t size, uint64_t address, bina_syntax syntax, char *text,
+                    size_t capacity) {
+    return x86_print(&dialect, bytes, size, address, syntax, text, capacity);
+}
+
 const char *x86_mnemonic_name(uint16_t mnemonic) { return ZydisMnemonicGetString(mnemonic); }
 
 arch_relocation x86_relocation(uint32_t type) {
@@ -49,5 +54,5 @@ arch_relocation x86_relocation(uint32_t type) {
     }
 }
 
-const arch arch_x86_64 = {X86_FAMILY("x86-64"), .machine = EM_X86_64, .step = step, .decode = decode};
+const arch arch_x86_64 = {X86_FAMILY("x86-64"), .machine = EM_X86_64, .step = step, .decode = decode, .print = print};
 REGISTER_ARCH(arch_x86_64);

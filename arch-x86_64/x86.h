@@ -59,6 +59,8 @@ bool x86_read(const uint8_t *bytes, size_t size, x86_insn *out);
 /* The hooks of `arch`, for any dialect. */
 void x86_step(x86_dialect *dialect, const uint8_t *bytes, size_t size, uint64_t address, arch_step *step);
 bool x86_decode(x86_dialect *dialect, const uint8_t *bytes, size_t size, uint64_t address, bina_op *op);
+size_t x86_print(const x86_dialect *dialect, const uint8_t *bytes, size_t size, uint64_t address, bina_syntax syntax,
+                 char *text, size_t capacity);
 void x86_effect(const bina_op *op, arch_effect *effect);
 arch_condition x86_condition(uint16_t mnemonic);
 arch_relocation x86_relocation(uint32_t type);
@@ -82,6 +84,12 @@ bool x86_is_scalar(ZydisMnemonic mnemonic); /* uses one element of its vector re
     (X86_ARGUMENTS | BINA_REG(RAX) | BINA_REG(R10) | BINA_REG(RSP) | (bina_regs)0xff << ZMM0 | BINA_REG(OTHER_STATE))
 #define X86_RESULTS (BINA_REG(RAX) | BINA_REG(RDX) | (bina_regs)3 << ZMM0 | BINA_REG(X87))
 
+#define X86_DWARF_REGISTERS                                                                                            \
+    {                                                                                                                  \
+        RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15, BINA_NO_REG, 16, 17, 18, 19, 20, \
+            21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31                                                                 \
+    }
+
 /* The fields of `arch` that all dialects have in common. A direct call kills the flags alone, since gcc keeps values in
  * scratch registers across a call to a function that it has seen. */
 #define X86_FAMILY(isa_name)                                                                                           \
@@ -96,8 +104,9 @@ bool x86_is_scalar(ZydisMnemonic mnemonic); /* uses one element of its vector re
             {RDI, RSI, RDX, RCX, R8, R9},                                                                              \
             {X86_CALL_READS, ~X86_PRESERVED, X86_CALL_READS, X86_FLAGS, X86_PRESERVED | X86_RESULTS},                  \
             ZYDIS_MNEMONIC_MAX_VALUE + 1},                                                                             \
-    .function_alignment = 16, .entry_frame_size = 8, .dwarf_stack_pointer = 7, .effect = x86_effect,                   \
-    .condition = x86_condition, .relocation = x86_relocation, .mnemonic_name = x86_mnemonic_name,                      \
-    .reg_name = x86_reg_name, .alias_name = x86_alias_name, .reg_named = x86_reg_named
+    .function_alignment = 16, .entry_frame_size = 8, .dwarf_stack_pointer = 7, .dwarf_registers = X86_DWARF_REGISTERS, \
+    .effect = x86_effect, .condition = x86_condition, .relocation = x86_relocation,                                    \
+    .mnemonic_name = x86_mnemonic_name, .reg_name = x86_reg_name, .alias_name = x86_alias_name,                        \
+    .reg_named = x86_reg_named
 
 #endif

@@ -65,6 +65,7 @@ typedef struct arch {
     uint8_t function_alignment;
     uint8_t entry_frame_size; /* how far the frame address lies above the stack pointer at a function's entry */
     uint8_t dwarf_stack_pointer;
+    bina_reg dwarf_registers[33]; /* by their DWARF numbers */
     void (*step)(const uint8_t *bytes, size_t size, uint64_t address, arch_step *step);
     bool (*decode)(const uint8_t *bytes, size_t size, uint64_t address, bina_op *op);
     size_t (*print)(const uint8_t *bytes, size_t size, uint64_t address, bina_syntax syntax, char *text,

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/sorted.h"
 #include "elf/parts.h"
+#include "elf/source.h"
 #include "elf/unwind.h"
 
 #include <string.h>
@@ -117,6 +118,7 @@ bool image_open(image *self, const char *path, unsigned flags, bina_error *error
 }
 
 void image_close(image *self) {
+    source_close(self);
     elf_file_close(&self->debug);
     elf_file_close(&self->file);
     pthread_mutex_destroy(&self->lock);

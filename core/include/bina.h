@@ -3,9 +3,12 @@
 #define BINA_H
 
 #include <bina/binary.h>
+#include <bina/events.h>
 #include <bina/flow.h>
 #include <bina/insn.h>
+#include <bina/patch.h>
 #include <bina/plugin.h>
+#include <bina/run.h>
 #include <bina/source.h>
 #include <bina/text.h>
 

@@ -66,6 +66,9 @@ void bina_finding(bina_ctx *ctx, const char *id, const bina_function *function, 
 /* Writes bytes to the output as they are. For the text format only, when a table is not the right shape. */
 void bina_write(bina_ctx *ctx, const char *bytes, size_t size);
 
+/* Marks a luaopen_ function, in a build that hides its symbols. */
+#define BINA_EXPORT __attribute__((visibility("default")))
+
 /* For the C part of a Lua plugin. The bina_check_ calls raise a Lua error on a wrong or stale handle. `owner` is the
  * stack index of any handle. Between calls from Lua keep functions and indices, since a graph may be released. */
 struct lua_State;

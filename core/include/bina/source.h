@@ -12,6 +12,9 @@ bool bina_has_source(const bina_binary *binary);
 /* Why some debug information read so far was of no use, or NULL. */
 const char *bina_source_problem(const bina_binary *binary);
 
+/* The path of the separate debug file in use, or NULL. */
+const char *bina_debug_file(const bina_binary *binary);
+
 typedef struct bina_location {
     const char *file; /* a full path, where the compiler gave one; NULL if unknown */
     uint32_t line, column;
@@ -19,6 +22,9 @@ typedef struct bina_location {
 
 /* The innermost source line of the instruction at an address. */
 bina_location bina_location_at(const bina_binary *binary, uint64_t address);
+
+/* Where a function is defined. */
+bina_location bina_function_location(const bina_function *function);
 
 typedef struct bina_frame {
     const char *function; /* as the source spells it, without its scope; NULL if unknown */

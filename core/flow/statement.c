@@ -1,0 +1,48 @@
+/* Which source line a binary loop came from. */
+#include <bina/source.h>
+
+enum { MOST_FRAMES = 128 };
+
+typedef struct candidate {
+    uint64_t address;
+    bina_location location;
+    uint32_t inlined; /* how deep in inlined calls it lies */
+    bool decides;     /* it may leave the loop, and does not just jump back */
+} candidate;
+
+/* The test of a loop statement lies in the outermost of the functions that were merged into the loop, and before any
+ * `break` in its body. */
+static bool is_better(const candidate *a, const candidate *b) {
+    if (!a->location.file || !b->location.file) return a->location.file;
+    if (a->decides != b->decides) return a->decides;
+    if (a->inlined != b->inlined) return a->inlined < b->inlined;
+    return a->location.file == b->location.file && a->location.line < b->location.line;
+}
+
+static candidate candidate_at(const bina_binary *binary, uint64_t address, bool decides) {
+    bina_frame frames[MOST_FRAMES];
+    return (candidate){address, bina_location_at(binary, address), bina_frames_at(binary, address, frames, MOST_FRAMES),
+                       decides};
+}
+
+uint64_t bina_loop_statement(const bina_loop *loop) {
+    const bina_cfg *cfg = loop->cfg;
+    const bina_binary *binary = cfg->function->binary;
+    candidate best = {.address = cfg->blocks[loop->header].address};
+    if (!bina_has_source(binary)) return best.address;
+    /* Its own blocks come first. Those of inner loops count only if none of its own has a line. */
+    for (uint32_t i = 0; i < loop->block_count; i++) {
+        const bina_block *block = &cfg->blocks[loop->blocks[i]];
+        if (block->loop != loop->index && best.location.file) break;
+        bool leaves = false, repeats = false;
+        for (const bina_edge *edge = &cfg->edges[block->first_out];
+             edge < &cfg->edges[block->first_out + block->out_count]; edge++) {
+            leaves |= edge->kind != BINA_EDGE_THROW && !bina_loop_has(loop, edge->to);
+            repeats |= edge->to == loop->header;
+        }
+        if (!leaves && !repeats) continue;
+        candidate next = candidate_at(binary, cfg->insns[block->first_insn + block->insn_count - 1].address, leaves);
+        if (is_better(&next, &best)) best = next;
+    }
+    return best.address;
+}

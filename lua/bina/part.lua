@@ -1,0 +1,195 @@
+-- What one process of a run stored: the folder FOLDER/RUN/RANK.
+local sys = bina.sys
+
+local FORMAT = 1
+
+---@class bina.Part
+---@field path string
+---@field rank integer
+---@field ranks integer? how many the job had
+---@field command string[]?
+---@field program string? the original path of the executable
+---@field build string? tells one build of the program from another
+---@field status integer? nil if bina did not see the program end
+---@field seconds number? wall time
+---@field started integer? as `os.time` gives it
+---@field host string?
+---@field objects table<string, string> from an original path to its copy in FOLDER/objects
+---@field clock number?
+local Part = {}
+Part.__index = Part
+
+local STORED = { "ranks", "command", "program", "build", "status", "seconds", "started", "host", "objects" }
+
+---@param path string
+---@return any
+local function read_json(path)
+  local content = sys.read(path)
+  if not content then
+    return nil
+  end
+  local value, problem = bina.json.decode(content)
+  if problem then
+    bina.fail("%s is damaged (%s); run the program again", path, problem)
+  end
+  return value
+end
+
+--- Reads a part. A program written by `instrument` leaves no part.json, and its part has only files.
+---@param path string
+---@return bina.Part
+function Part.read(path)
+  local stored = read_json(path .. "/part.json") or { format = FORMAT }
+  if type(stored) ~= "table" or math.type(stored.format) ~= "integer" then
+    bina.fail("%s/part.json was not written by bina", path)
+  elseif stored.format > FORMAT then
+    bina.fail("%s was written by a newer bina (format %d); upgrade to open it", path, stored.format)
+  end
+  local self = { path = path, rank = math.tointeger(tonumber(sys.basename(path))) }
+  for _, key in ipairs(STORED) do
+    self[key] = stored[key]
+  end
+  self.objects = self.objects or bina.json.object({})
+  return setmetatable(self, Part)
+end
+
+function Part:save()
+  local stored = { format = FORMAT, version = bina.version }
+  for _, key in ipairs(STORED) do
+    stored[key] = self[key]
+  end
+  self:store("part", stored)
+end
+
+--- The path for a file of a module's own format. Its name starts with the module's and a dot.
+---@param name string
+---@return string
+function Part:file(name)
+  return self.path .. "/" .. name
+end
+
+--- The paths of the files whose names match.
+---@param glob string
+---@return string[]
+function Part:files(glob)
+  local paths = {}
+  for _, name in ipairs(sys.list(self.path) or {}) do
+    paths[#paths + 1] = sys.match(glob, name) and self:file(name) or nil
+  end
+  return paths
+end
+
+--- Whether a module, or with nil any module, stored something here.
+---@param module string?
+---@return boolean
+function Part:holds(module)
+  for _, path in ipairs(self:files((module or "[!.]*") .. ".*")) do
+    if sys.basename(path) ~= "part.json" then
+      return true
+    end
+  end
+  return false
+end
+
+--- Keeps a value as NAME.json.
+---@param name string
+---@param value any
+function Part:store(name, value)
+  sys.write(self:file(name .. ".json"), bina.json.encode(value))
+end
+
+--- Gives back what `store` kept, or nil.
+---@param name string
+---@return any
+function Part:load(name)
+  return read_json(self:file(name .. ".json"))
+end
+
+--- A path as it is after a trip through JSON, which holds only Unicode.
+---@param path string
+---@return string
+local function as_key(path)
+  return (bina.json.decode(bina.json.encode(path)))
+end
+
+---@param status bina.Stat
+---@return string
+local function version_of(status)
+  return ("%x-%x-%s"):format(status.size, math.floor(status.modified * 1e6), status.identity:match("%d+$"))
+end
+
+--- Copies a debug file that lies beside its binary. The system's are found by build id, and stay where they are.
+---@param original string
+---@param folder string
+local function keep_debug_file(original, folder)
+  local ok, opened = pcall(bina.open, original)
+  local binary <close> = ok and opened or nil
+  local debug_file = binary and binary.debug_file
+  if debug_file and not debug_file:find("^/usr/lib/debug/") then
+    sys.make_folders(folder .. "/.debug")
+    sys.copy(debug_file, folder .. "/.debug/" .. sys.basename(debug_file))
+  end
+end
+
+--- Copies an object into the result folder, unless this build of it is there, so that the run outlives a rebuild.
+---@param path string
+---@return boolean kept false if there is no such file
+function Part:keep(path)
+  local status, key = sys.stat(path), as_key(path)
+  if self.objects[key] or not status or status.type ~= "file" then
+    return self.objects[key] ~= nil
+  end
+  local name = version_of(status) .. "/" .. sys.basename(key)
+  local copy = self.path .. "/../../objects/" .. name
+  if not sys.stat(copy) then
+    sys.make_folders(sys.dirname(copy))
+    keep_debug_file(path, sys.dirname(copy))
+    sys.copy(path, copy)
+  end
+  self.objects[key] = name
+  self:save()
+  return true
+end
+
+---@type table<string, bina.Binary>
+local opened = {}
+
+--- Opens the copy that `keep` made, or else the file itself. All parts that ran one build get the same binary.
+---@param path string
+---@return bina.Binary
+function Part:open(path)
+  local name = self.objects[as_key(path)]
+  local file = name and sys.realpath(self.path .. "/../../objects/" .. name) or path
+  if name and file == path and version_of(sys.stat(path) or { size = 0, modified = 0, identity = "0" }) ~= sys.dirname(name) then
+    bina.fail("%s has changed since the run, and its copy is gone from the result folder", path)
+  end
+  opened[file] = opened[file] or bina.open(file, { as = path })
+  return opened[file]
+end
+
+--- Starts the part of a program that is about to run.
+---@param path string
+---@param command string[]
+---@param program string
+---@param ranks integer
+---@return bina.Part
+function Part.start(path, command, program, ranks)
+  local self = Part.read(path)
+  self.command, self.program, self.ranks = command, program, ranks
+  self.started, self.host = os.time(), sys.process().host
+  self:keep(program)
+  local is_elf, binary = pcall(self.open, self, program)
+  self.build = is_elf and binary.build_id or version_of(assert(sys.stat(program)))
+  self:save()
+  self.clock = sys.now()
+  return self
+end
+
+--- Notes that the program has ended. A module that knows its time better has set `seconds` already.
+---@param status integer
+function Part:finish(status)
+  self.status, self.seconds = status, self.seconds or sys.now() - self.clock
+  self:save()
+end
+
+return Part
