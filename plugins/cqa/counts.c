@@ -28,6 +28,9 @@ static void count_vectors(const step *s, double w, counts *c) {
     c->packed += w * packed;
     c->vector_bytes += w * bytes;
     if (packed && op->width > c->width) c->width = op->width;
+    if (packed &&
+        (!c->lane || (!moves && op->class_ != BINA_CLASS_LOGIC && (!c->packed_float || op->element_size < c->lane))))
+        c->lane = op->element_size;
     if (moves || op->class_ == BINA_CLASS_GATHER || op->class_ == BINA_CLASS_SCATTER) return;
     if (op->flags & BINA_OP_FLOAT && op->element_size > c->element) c->element = op->element_size;
     if (op->flags & BINA_OP_FLOAT)

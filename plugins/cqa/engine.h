@@ -162,6 +162,7 @@ typedef struct counts {
     COUNTS(FIELD)
 #undef FIELD
     int width, element; /* bytes of the widest packed operation, and of the widest floating-point element */
+    int lane;           /* bytes of an element of packed data */
 } counts;
 
 void count_body(const engine *e, double weight, counts *total);
@@ -171,9 +172,13 @@ typedef struct traffic {
     double read, updated, written, streamed; /* `streamed` is written with non-temporal stores */
     double far_lines;                        /* of those, lines too far apart for the prefetchers */
     double indirect;                         /* accesses whose lines no one can tell */
+    int elements;                            /* of the densest array */
 } traffic;
 
-void measure_traffic(engine *e, const bina_loop *loop, traffic *out);
+void measure_traffic(engine *e, const bina_loop *loop, int element, traffic *out);
+
+/* shape.c: pushes a Lua table. */
+void push_shape(engine *e, const bina_loop *loop);
 
 /* listing.c: sets the fields of the Lua table on top of the stack. */
 void push_chain(const engine *e, const estimate *result);

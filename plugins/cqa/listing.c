@@ -24,14 +24,14 @@ static void set_flag(lua_State *L, const char *key, bool value) {
 
 static void append(lua_State *L) { lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1); }
 
-static void push_link(const engine *e, const step *s, const edge *in, double latency) {
+static void push_link(const engine *e, const node *n, const edge *in, double latency) {
+    const step *s = &e->steps[n->step];
     lua_State *L = e->core.lua;
     lua_createtable(L, 0, 6);
     set_integer(L, "address", s->op.address);
     set_text(L, "mnemonic", s->name);
     set_text(L, "class", bina_class_name(s->op.class_));
-    set_flag(L, "float", s->op.flags & BINA_OP_FLOAT);
-    set_flag(L, "packed", s->op.flags & BINA_OP_PACKED);
+    set_flag(L, "chases", n->role == ROLE_LOAD && in->reg != BINA_NO_REG);
     set_text(L, "through", in->reg == BINA_NO_REG ? "memory" : bina_reg_name(e->isa, in->reg));
     set_integer(L, "distance", (uint64_t)in->distance);
     set_number(L, "latency", latency);
@@ -47,7 +47,7 @@ void push_chain(const engine *e, const estimate *result) {
     for (int n = start, laps = 0; n >= 0 && laps < 2;) {
         const edge *in = &e->edges[e->policy[n]];
         bool enters = e->nodes[in->from].step != e->nodes[n].step || in->distance;
-        if (enters && laps) push_link(e, &e->steps[e->nodes[n].step], in, latency);
+        if (enters && laps) push_link(e, &e->nodes[n], in, latency);
         latency = (enters ? 0 : latency) + in->latency;
         n = in->from;
         laps += n == start;

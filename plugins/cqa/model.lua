@@ -229,6 +229,13 @@ function Model:statement(line)
   end
 end
 
+---Takes one more line, as if the file ended with it.
+---@param line string
+function Model:add(line)
+  self.source[#self.source + 1], self.by_mnemonic = line, next(self.by_mnemonic) and {} or self.by_mnemonic
+  self:statement(line)
+end
+
 ---@param name string
 ---@return string
 local function built_in(name)
@@ -255,8 +262,8 @@ function Model:read(path, depth)
       local beside = included:find("^/") and included or path:match("^(.-)[^/]*$") .. included
       self:read(included:find("%.") and beside or built_in(included), depth + 1)
     elseif line:find("%S") then
-      self.source[#self.source + 1], started = line, true
-      local ok, failure = pcall(self.statement, self, line)
+      local ok, failure = pcall(self.add, self, line)
+      started = true
       if not ok then
         bina.fail("%s:%d: %s", path, count, type(failure) == "table" and failure.reason or failure)
       end

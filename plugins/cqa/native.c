@@ -62,7 +62,7 @@ static void push_estimate(const engine *e, const estimate *result, bool detailed
     lua_State *L = e->core.lua;
     lua_createtable(L, 0, 12);
     set_number(L, "cycles", result->cycles);
-    set_number(L, "longest", result->longest);
+
     if (e->core.in_order) set_number(L, "groups", result->groups);
     lua_pushstring(L, bound_names[result->bound]);
     lua_setfield(L, -2, "bound");
@@ -88,10 +88,10 @@ static void push_blocks(const engine *e, const bina_cfg *cfg, uint32_t count) {
     lua_setfield(e->core.lua, -2, "blocks");
 }
 
-static void push_traffic(engine *e, const bina_loop *loop) {
+static void push_traffic(engine *e, const bina_loop *loop, const counts *c) {
     lua_State *L = e->core.lua;
     traffic moved;
-    measure_traffic(e, loop, &moved);
+    measure_traffic(e, loop, c->lane, &moved);
     lua_createtable(L, 0, 6);
     set_number(L, "read", moved.read);
     set_number(L, "updated", moved.updated);
@@ -99,6 +99,8 @@ static void push_traffic(engine *e, const bina_loop *loop) {
     set_number(L, "streamed", moved.streamed);
     set_number(L, "far_lines", moved.far_lines);
     set_number(L, "indirect", moved.indirect);
+    lua_pushinteger(L, moved.elements ? moved.elements : c->lane && c->width ? c->width / c->lane : 1);
+    lua_setfield(L, -2, "elements");
     lua_setfield(L, -2, "traffic");
 }
 
@@ -137,7 +139,7 @@ static int estimate_loop(lua_State *L) {
     lua_setfield(L, -2, "paths");
     set_number(L, "path_count", paths < MAX_PATHS ? paths : (double)bina_path_count(loop));
     push_counts(L, &sum, total);
-    push_traffic(e, loop);
+    push_traffic(e, loop, &sum);
     return 1;
 }
 
@@ -157,6 +159,13 @@ static int what_if(lua_State *L) {
         total += weight;
     }
     lua_pushnumber(L, cycles / total);
+    return 1;
+}
+
+/* engine:shape(loop) */
+static int shape(lua_State *L) {
+    engine *e = check_engine(L, 2);
+    push_shape(e, bina_check_loop(L, 2));
     return 1;
 }
 
@@ -251,13 +260,13 @@ static int host(lua_State *L) {
     lua_pushlstring(L, (const char *)vendor, sizeof vendor);
     lua_pushinteger(L, family);
     lua_pushinteger(L, model);
-    lua_pushinteger(L, signature & 15);
+    lua_pushinteger(L, __builtin_cpu_supports("avx512f") ? 512 : __builtin_cpu_supports("avx") ? 256 : 128);
     return 4;
 }
 
 __attribute__((visibility("default"))) int luaopen_cqa_native(lua_State *L) {
-    static const luaL_Reg methods[] = {
-        {"loop", estimate_loop}, {"what_if", what_if}, {"code", estimate_code}, {"body", estimate_function}, {0}};
+    static const luaL_Reg methods[] = {{"loop", estimate_loop}, {"what_if", what_if},        {"shape", shape},
+                                       {"code", estimate_code}, {"body", estimate_function}, {0}};
     static const luaL_Reg functions[] = {{"engine", new_engine}, {"form", form}, {"host", host}, {0}};
     luaL_newmetatable(L, ENGINE);
     luaL_newlib(L, methods);

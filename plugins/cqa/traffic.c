@@ -42,7 +42,15 @@ static void add_group(const bina_loop *loop, const bina_access *first, const bin
     if (stride > PREFETCHED) out->far_lines += bytes / LINE;
 }
 
-void measure_traffic(engine *e, const bina_loop *loop, traffic *out) {
+/* How many elements of an array a group of accesses moves on by: those that it touches within one stride. */
+static int elements_of(const bina_access *first, const bina_access *end, uint64_t stride, int element) {
+    uint64_t bytes = 0;
+    for (const bina_access *a = first; a < end; a++) bytes += a == first || a->offset != a[-1].offset ? a->size : 0;
+    uint64_t size = first->size > 8 ? (uint64_t)element : first->size;
+    return size && bytes >= stride && stride >= size ? (int)(stride / size) : 0;
+}
+
+void measure_traffic(engine *e, const bina_loop *loop, int element, traffic *out) {
     const bina_loop_flow *flow = bina_loop_flow_of(loop);
     *out = (traffic){0};
     if (!flow || !flow->access_count) return;
@@ -56,6 +64,8 @@ void measure_traffic(engine *e, const bina_loop *loop, traffic *out) {
         for (next = first + 1; next < end && next->stream == first->stream; next++)
             if ((uint64_t)next->offset - (uint64_t)next[-1].offset > reach) break;
         if (pace.kind == BINA_STRIDE_CONSTANT && stride) add_group(loop, first, next, stride, out);
+        int elements = pace.kind == BINA_STRIDE_CONSTANT && stride ? elements_of(first, next, stride, element) : 0;
+        if (elements && (!out->elements || elements < out->elements)) out->elements = elements;
         if (pace.kind == BINA_STRIDE_SYMBOLIC) add_group(loop, first, next, (uint64_t)LINE * MAX_LINES, out);
         if (pace.kind == BINA_STRIDE_INDIRECT || pace.kind == BINA_STRIDE_IRREGULAR) out->indirect++;
     }
