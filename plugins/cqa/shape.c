@@ -130,9 +130,9 @@ static void push_carried(lua_State *L, const graph *g) {
         if (!(g->marks[link->from] & AFTER)) continue;
         g->marks[link->from] |= BEFORE;
         spread(g, BEFORE, false);
-        bool counts = false;
-        for (uint32_t i = 0; i < g->flow->induction_count; i++) counts |= is_member(g, g->flow->inductions[i].insn);
-        if (counts) continue;
+        bool is_counter = false;
+        for (uint32_t i = 0; i < g->flow->induction_count; i++) is_counter |= is_member(g, g->flow->inductions[i].insn);
+        if (is_counter) continue;
         push_cycle(L, g);
         lua_rawseti(L, -2, ++count);
     }
