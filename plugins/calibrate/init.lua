@@ -7,7 +7,7 @@ local SECONDS, SHOWN = 50, 12
 ---@param stage string
 ---@return fun(share: number)
 local function progress_of(stage)
-  local live, shown = bina.sys.isatty(2), -1
+  local live, shown = bina.sys.isatty(io.stderr), -1
   io.stderr:write(live and "" or ("calibrate: %s\n"):format(stage))
   return function(share)
     local percent = math.floor(100 * share)

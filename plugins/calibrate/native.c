@@ -2,6 +2,7 @@
  *
  * A chain of multiplies, whose latency is 3 on every supported core, turns clock ticks into cycles. A loop of NOPs
  * shows whether another thread shares the core: a sample counts only if the NOPs ran at full speed on both sides. */
+#include <bina/plugin.h>
 #include <lauxlib.h>
 #include <lua.h>
 #include <math.h>
@@ -208,7 +209,7 @@ static int new_timer(lua_State *L) {
     return 1;
 }
 
-__attribute__((visibility("default"))) int luaopen_calibrate_native(lua_State *L) {
+BINA_EXPORT int luaopen_calibrate_native(lua_State *L) {
     static const luaL_Reg methods[] = {{"settle", settle}, {"runs", runs},       {"cycles", cycles},
                                        {"fill", fill},     {"link", link_lines}, {0}};
     static const luaL_Reg functions[] = {{"timer", new_timer}, {0}};

@@ -74,6 +74,7 @@ void estimate_body(engine *e, bool simulated, estimate *out) {
     bound_front_end(e, out);
     bound_back_end(e, out);
     out->bounds[BOUND_ROB] = out->longest * fmin(1, (double)e->slots / e->core.rob);
+    out->bound = out->bounds[BOUND_RECURRENCE] > 1 ? BOUND_RECURRENCE : BOUND_PORTS; /* every counter takes a cycle */
     for (bound b = 0; b < BOUND_COUNT; b++)
         if (out->bounds[b] > out->bounds[out->bound] + 1e-6) out->bound = b;
     out->cycles = out->bounds[out->bound];

@@ -264,7 +264,7 @@ static int host(lua_State *L) {
     return 4;
 }
 
-__attribute__((visibility("default"))) int luaopen_cqa_native(lua_State *L) {
+BINA_EXPORT int luaopen_cqa_native(lua_State *L) {
     static const luaL_Reg methods[] = {{"loop", estimate_loop}, {"what_if", what_if},        {"shape", shape},
                                        {"code", estimate_code}, {"body", estimate_function}, {0}};
     static const luaL_Reg functions[] = {{"engine", new_engine}, {"form", form}, {"host", host}, {0}};
