@@ -125,7 +125,7 @@ static char *spell_prefixes(const ZydisDecodedInstruction *insn, const uint8_t *
     bool compares = insn->attributes & ZYDIS_ATTRIB_ACCEPTS_REPE, has_memory = memory_operand(shown);
     for (int i = 0; i < insn->raw.prefix_count; i++) {
         bool ignored = insn->raw.prefixes[i].type == ZYDIS_PREFIX_TYPE_IGNORED;
-        if (insn->raw.prefixes[i].type == ZYDIS_PREFIX_TYPE_MANDATORY) continue;
+        if (insn->raw.prefixes[i].type == ZYDIS_PREFIX_TYPE_MANDATORY && !is_string(insn)) continue;
         const char *name = NULL;
         switch (bytes[i]) {
         case 0xf0: name = "lock"; break;

@@ -57,7 +57,11 @@ local function list_modules()
   local columns = { { "module" }, { "on" }, { "summary" } }
   local rows = {}
   for i, plugin in ipairs(plugins.all()) do
-    rows[i] = { module = plugin.name, on = plugin.record and "run" or plugin.folders and "either" or "file", summary = plugin.summary }
+    rows[i] = {
+      module = plugin.name,
+      on = plugin.record and "run" or plugin.folders and "either" or "file",
+      summary = plugin.summary,
+    }
   end
   print(table.concat(bina.text.table(columns, rows), "\n"))
 end
@@ -69,7 +73,11 @@ local function explain(id, module)
   local ids = bina.keys(explanations)
   if id and not explanations[id] then
     local near = bina.text.nearest(id, ids)
-    bina.misuse("no finding has the id '%s'; %s", id, near and ("did you mean '%s'?"):format(near) or "`bina --explain` lists them")
+    bina.misuse(
+      "no finding has the id '%s'; %s",
+      id,
+      near and ("did you mean '%s'?"):format(near) or "`bina --explain` lists them"
+    )
   end
   print(id and id .. "\n" or table.concat(ids, "\n"))
   for paragraph in (id and explanations[id] .. "\n" or ""):gmatch("(.-)\n") do
@@ -134,7 +142,8 @@ local function lua_command(arguments)
     if word == "-e" then
       table.insert(chunks, following or bina.misuse("-e needs some Lua code"))
     elseif word:find("^%-j%d*$") then
-      jobs = math.tointeger(tonumber(word == "-j" and following or word:sub(3))) or bina.misuse("-j takes a whole number")
+      jobs = math.tointeger(tonumber(word == "-j" and following or word:sub(3)))
+        or bina.misuse("-j takes a whole number")
     elseif word ~= "-i" and word ~= "--no-debug" then
       break
     end

@@ -112,7 +112,9 @@ function Context:selects(handle)
   if not selection:has_function(handle.func) then
     return false
   end
-  return kind == "function" or #selection.by_loop == 0 or selection:covers(kind == "loop" and handle or handle.loop --[[@as any]])
+  return kind == "function"
+    or #selection.by_loop == 0
+    or selection:covers(kind == "loop" and handle or handle.loop --[[@as any]])
 end
 
 --- Adds a record to a table.
@@ -220,7 +222,11 @@ function Context:collect(limit, json, csv)
   local output <close> = bina._host.new_output(self, limit, json, csv, self.options.table)
   self.output = output
   for _, declared in ipairs(self.plugin.tables) do
-    output:declare(declared[1], declared.all and limit > 0 and math.maxinteger or limit, self.format ~= "records" and declared.sort or nil)
+    output:declare(
+      declared[1],
+      declared.all and limit > 0 and math.maxinteger or limit,
+      self.format ~= "records" and declared.sort or nil
+    )
   end
   local work = self.plugin.formats[self.format] or self.plugin.run
   work(self)
@@ -282,7 +288,9 @@ function Context:call(name, call)
   local other = Context.new(plugin, options, call.operands or self.operands)
   other.selection.check = function() end -- the caller may ask of several binaries, and few will match
   if not call.operands then
-    other.binary = rawget(self, "binary") or self.folder and not (plugin.record or plugin.folders) and self.binary or nil
+    other.binary = rawget(self, "binary")
+      or self.folder and not (plugin.record or plugin.folders) and self.binary
+      or nil
     other.parts = self.plugin.record and (plugin.record and shared_parts(self, plugin.name) or self.parts) or nil
   end
   other.binary = call.binary or rawget(other, "binary")

@@ -56,7 +56,11 @@ function findings.say(ctx, record)
   end
   say_labelled(ctx, "why", record.why)
   say_labelled(ctx, "fix", record.fix)
-  say_labelled(ctx, "gain", record.gain_text or type(record.gain) == "number" and ("%.1fx"):format(record.gain) or record.gain)
+  say_labelled(
+    ctx,
+    "gain",
+    record.gain_text or type(record.gain) == "number" and ("%.1fx"):format(record.gain) or record.gain
+  )
 end
 
 return findings

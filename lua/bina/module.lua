@@ -13,7 +13,8 @@ local module = {}
 local function show_tables(ctx, records)
   local names, first = {}, true
   for _, declared in ipairs(ctx.plugin.tables) do
-    names[#names + 1] = (declared.columns or declared[1] == "findings" or #ctx.plugin.tables == 1) and declared[1] or nil
+    names[#names + 1] = (declared.columns or declared[1] == "findings" or #ctx.plugin.tables == 1) and declared[1]
+      or nil
   end
   for _, name in ipairs(bina.keys(records.totals)) do
     names[#names + 1] = not plugins.table_named(ctx.plugin, name) and name or nil
@@ -123,7 +124,12 @@ end
 ---@param command string[]
 ---@return integer status
 local function record(ctx, command)
-  local program = sys.which(command[1]) or bina.fail("%s: no such program%s", command[1], sys.type(command[1]) == "file" and " on PATH; write ./" .. command[1] or "")
+  local program = sys.which(command[1])
+    or bina.fail(
+      "%s: no such program%s",
+      command[1],
+      sys.type(command[1]) == "file" and " on PATH; write ./" .. command[1] or ""
+    )
   local file = assert(sys.stat(program))
   if file.type ~= "file" or not file.executable then
     bina.fail("%s is not an executable file", program)
@@ -135,7 +141,8 @@ local function record(ctx, command)
   local own_status = errors.status_of(function()
     part:finish(status)
     if results.is_last(run, part) then
-      ctx.parts = results.parts(ctx.options.merge and sys.dirname(run.path) or run.path, ctx.plugin.name, ctx.options.merge)
+      ctx.parts =
+        results.parts(ctx.options.merge and sys.dirname(run.path) or run.path, ctx.plugin.name, ctx.options.merge)
       conclude(ctx, run)
     end
   end)

@@ -160,7 +160,11 @@ local opened = {}
 function Part:open(path)
   local name = self.objects[as_key(path)]
   local file = name and sys.realpath(self.path .. "/../../objects/" .. name) or path
-  if name and file == path and version_of(sys.stat(path) or { size = 0, modified = 0, identity = "0" }) ~= sys.dirname(name) then
+  if
+    name
+    and file == path
+    and version_of(sys.stat(path) or { size = 0, modified = 0, identity = "0" }) ~= sys.dirname(name)
+  then
     bina.fail("%s has changed since the run, and its copy is gone from the result folder", path)
   end
   opened[file] = opened[file] or bina.open(file, { as = path })

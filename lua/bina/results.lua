@@ -188,7 +188,13 @@ end
 local function explain_absence(folder, module)
   local older = table.remove(results.runs(folder, module))
   if older then
-    bina.fail("%s has no %s run of the newest build; an older one opens with `bina -m %s %s`", folder, module, module, older.path)
+    bina.fail(
+      "%s has no %s run of the newest build; an older one opens with `bina -m %s %s`",
+      folder,
+      module,
+      module,
+      older.path
+    )
   elseif not results.runs(folder)[1] then
     bina.fail("%s is a folder, and holds no results of bina", folder)
   end

@@ -50,7 +50,8 @@ end
 local function line_test(file, line)
   local real = bina.sys.realpath(file)
   local function is_there(place)
-    return place.line == line and (place.file == real or ("/" .. place.file):sub(-#file - 1) == "/" .. file or place.file == file)
+    return place.line == line
+      and (place.file == real or ("/" .. place.file):sub(-#file - 1) == "/" .. file or place.file == file)
   end
   return function(fn)
     local stated, holding, seen = {}, {}, {}

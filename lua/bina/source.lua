@@ -211,7 +211,9 @@ end
 members.binary.data_at = function(binary, address)
   local variable = binary:static_at(address)
   local symbol = not variable and binary:symbol_at(address)
-  return variable or symbol and { name = bina.demangle(symbol.name), address = symbol.address, size = symbol.size } or nil
+  return variable
+    or symbol and { name = bina.demangle(symbol.name), address = symbol.address, size = symbol.size }
+    or nil
 end
 
 members.loop.variable_of = function(loop, stream)
@@ -221,7 +223,8 @@ members.loop.variable_of = function(loop, stream)
   for _, access in ipairs(variable and {} or stream.accesses) do
     local insn = access.instruction
     for _, operand in ipairs(insn.operands) do
-      variable = variable or operand.kind == "memory" and (pointer_in(insn, operand.base) or pointer_in(insn, operand.index))
+      variable = variable
+        or operand.kind == "memory" and (pointer_in(insn, operand.base) or pointer_in(insn, operand.index))
     end
   end
   return variable or nil

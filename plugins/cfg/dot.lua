@@ -41,8 +41,14 @@ local function write_function(ctx, fn)
     open_cluster(loop, bina.text.name(loop.id))
   end
   ctx:write(("}\n"):rep(depth + 1))
-  for edge in bina.flatten(fn:blocks(), function(block) return block:edges() end) do
-    ctx:write(("%s -> %s [%s];\n"):format(node_of(edge.from), node_of(edge.to), edge.back and "penwidth=2" or STYLES[edge.kind]))
+  for edge in
+    bina.flatten(fn:blocks(), function(block)
+      return block:edges()
+    end)
+  do
+    ctx:write(
+      ("%s -> %s [%s];\n"):format(node_of(edge.from), node_of(edge.to), edge.back and "penwidth=2" or STYLES[edge.kind])
+    )
   end
 end
 

@@ -27,7 +27,9 @@ end
 ---@return string
 local function source_heading(file, line)
   local code = (bina.source.lines(file) or {})[line]
-  return bina.text.clean(("%s:%d:%s"):format(bina.source.short_path(file), line, code and "  " .. code:match("^%s*(.*)") or "")) .. "\n"
+  return bina.text.clean(
+    ("%s:%d:%s"):format(bina.source.short_path(file), line, code and "  " .. code:match("^%s*(.*)") or "")
+  ) .. "\n"
 end
 
 ---@type bina.Plugin

@@ -1,0 +1,160 @@
+---@meta
+-- Handles. They compare with `==`, serve as table keys, and print as their name, id, address or text. An unknown field,
+-- or a handle of a closed binary, raises an error.
+
+--- Every iterator takes one: `{ innermost = true }`, `{ name = "solve*" }`, `{ class = { "div", "sqrt" } }`,
+--- `{ reads = "rax" }`, `{ writes = "memory" }`, `{ memory = "stack" }`.
+---@alias bina.Filter table<string, any>
+
+--- An executable, a shared object or an object file.
+---@class bina.Binary
+---@field path string
+---@field name string the last part of the path
+---@field opened_from string the file that is read: for a stored run, the copy
+---@field kind "executable"|"library"|"object"
+---@field isa "x86-64"|"knc"
+---@field entry integer
+---@field build_id string?
+---@field soname string?
+---@field interpreter string? nil in a static program
+---@field position_independent boolean
+---@field has_symbols boolean beyond the exported ones
+---@field has_source boolean it has debug information
+---@field source_problem string? why some of the debug information read so far was of no use
+---@field debug_file string? the separate debug file in use
+---@field function_count integer
+---@field stack_pointer string
+---@field argument_registers string[]
+---@field functions fun(self: bina.Binary, filter?: bina.Filter): fun(): bina.Function by address, without PLT stubs
+---@field loops fun(self: bina.Binary, filter?: bina.Filter): fun(): bina.Loop
+---@field blocks fun(self: bina.Binary, filter?: bina.Filter): fun(): bina.Block
+---@field instructions fun(self: bina.Binary, filter?: bina.Filter): fun(): bina.Instruction
+---@field count fun(self: bina.Binary, filter?: bina.Filter): integer how many instructions pass
+---@field symbols fun(self: bina.Binary, filter?: bina.Filter): fun(): bina.Symbol
+---@field sections fun(self: bina.Binary, filter?: bina.Filter): fun(): bina.Section those that are loaded
+---@field func fun(self: bina.Binary, which: string|integer): bina.Function? by any of its symbols, or an address in it
+---@field block_at fun(self: bina.Binary, address: integer): bina.Block? the one that holds the address
+---@field instruction_at fun(self: bina.Binary, address: integer): bina.Instruction? the one that starts there
+---@field symbol_at fun(self: bina.Binary, address: integer): bina.Symbol?
+---@field bytes fun(self: bina.Binary, address: integer, size: integer): string?
+---@field line_at fun(self: bina.Binary, address: integer): string?, integer? the file and the line
+---@field frames_at fun(self: bina.Binary, address: integer): bina.Frame[]
+---@field variables_at fun(self: bina.Binary, address: integer): bina.Variable[]
+---@field static_at fun(self: bina.Binary, address: integer): bina.Variable? the variable that holds a data address
+---@field data_at fun(self: bina.Binary, address: integer): bina.Variable? that variable, or else the symbol
+---@field type fun(self: bina.Binary, type: integer?): bina.Type?
+---@field member_path fun(self: bina.Binary, type: integer?, offset: integer): string as in `[3].velocity.x`
+---@field close fun(self: bina.Binary)
+
+--- What functions, loops, blocks and instructions have in common. A loop's place in the source is its statement's.
+---@class bina.Code
+---@field address integer at link time; a loop's is its header's
+---@field size integer bytes; a function's is that of its first part
+---@field binary bina.Binary
+---@field func bina.Function the function that it is, or is in
+---@field file string?
+---@field line integer?
+---@field source bina.Source? `file` and `line`; prints as `file:line`
+---@field unit bina.Unit?
+---@field frames fun(self: bina.Code): bina.Frame[] its line, then the calls that it was inlined into
+---@field variables fun(self: bina.Code): bina.Variable[] the local ones that have a simple place there
+
+---@class bina.Function: bina.Code
+---@field name string as in the file, or `sub_ADDRESS`
+---@field demangled string
+---@field named boolean by a symbol
+---@field guessed boolean found by a sweep alone
+---@field parts { address: integer, size: integer }[] the body, then its cold parts
+---@field returns boolean some path comes back to the caller
+---@field block_count integer
+---@field loop_count integer
+---@field instruction_count integer
+---@field loops fun(self: bina.Function, filter?: bina.Filter): fun(): bina.Loop outer before inner
+---@field blocks fun(self: bina.Function, filter?: bina.Filter): fun(): bina.Block the entry first
+---@field instructions fun(self: bina.Function, filter?: bina.Filter): fun(): bina.Instruction
+---@field count fun(self: bina.Function, filter?: bina.Filter): integer
+---@field calls fun(self: bina.Function, filter?: bina.Filter): fun(): bina.Call
+---@field callees fun(self: bina.Function, filter?: bina.Filter): fun(): bina.Function in this binary, each once
+---@field callers fun(self: bina.Function, filter?: bina.Filter): fun(): bina.Function analyses the whole binary
+---@field jump_tables fun(self: bina.Function, filter?: bina.Filter): fun(): bina.JumpTable
+---@field release fun(self: bina.Function) frees its graph until it is needed again; handles stay good
+
+---@class bina.Loop: bina.Code
+---@field id string the same in every module
+---@field header bina.Block
+---@field parent bina.Loop?
+---@field depth integer 1 for an outermost loop
+---@field innermost boolean
+---@field irreducible boolean it can be entered past its header
+---@field block_count integer
+---@field instruction_count integer
+---@field source_loop bina.SourceLoop? the copies of its loop statement
+---@field role "main"|"remainder"|"version"|nil among those copies
+---@field trips integer? iterations for each entry, where the code fixes them
+---@field path_count integer
+---@field reads string[] registers
+---@field writes string[]
+---@field blocks fun(self: bina.Loop, filter?: bina.Filter): fun(): bina.Block its own, then those of inner loops
+---@field instructions fun(self: bina.Loop, filter?: bina.Filter): fun(): bina.Instruction
+---@field count fun(self: bina.Loop, filter?: bina.Filter): integer
+---@field children fun(self: bina.Loop, filter?: bina.Filter): fun(): bina.Loop
+---@field contains fun(self: bina.Loop, other: bina.Loop|bina.Block|bina.Instruction): boolean
+---@field inductions fun(self: bina.Loop, filter?: bina.Filter): fun(): bina.Induction
+---@field invariants fun(self: bina.Loop, filter?: bina.Filter): fun(): bina.Instruction the same value every time
+---@field invariant fun(self: bina.Loop, operand: bina.Operand): boolean
+---@field streams fun(self: bina.Loop, filter?: bina.Filter): fun(): bina.Stream
+---@field variable_of fun(self: bina.Loop, stream: bina.Stream): bina.Variable? the array or pointer behind a stream
+---@field dependences fun(self: bina.Loop, filter?: bina.Filter): fun(): bina.Dependence
+---@field paths fun(self: bina.Loop): fun(): bina.Block[] from the header back to it
+
+---@class bina.Block: bina.Code
+---@field loop bina.Loop? the innermost around it
+---@field idom bina.Block?
+---@field ipdom bina.Block?
+---@field first bina.Instruction
+---@field last bina.Instruction
+---@field instruction_count integer
+---@field entry boolean
+---@field exit boolean
+---@field landing_pad boolean
+---@field address_taken boolean
+---@field unreached boolean no known path leads here
+---@field no_return boolean
+---@field unresolved boolean it ends in an indirect jump whose targets are not known
+---@field invalid boolean it ends in bytes that do not decode
+---@field overlaps boolean
+---@field instructions fun(self: bina.Block, filter?: bina.Filter): fun(): bina.Instruction
+---@field count fun(self: bina.Block, filter?: bina.Filter): integer
+---@field successors fun(self: bina.Block, filter?: bina.Filter): fun(): bina.Block
+---@field predecessors fun(self: bina.Block, filter?: bina.Filter): fun(): bina.Block
+---@field edges fun(self: bina.Block, filter?: bina.Filter): fun(): bina.Edge those that leave it
+---@field dominates fun(self: bina.Block, other: bina.Block): boolean
+
+---@class bina.Instruction: bina.Code
+---@field mnemonic string Intel's name, without prefixes or a size suffix
+---@field text string in AT&T syntax
+---@field intel string
+---@field bytes string
+---@field block bina.Block
+---@field loop bina.Loop?
+---@field class string `move`, `add`, `mul`, `fma`, `div`, `sqrt`, `convert`, `shuffle`, `gather`, `branch` ...
+---@field flow "next"|"branch"|"jump"|"indirect-jump"|"call"|"indirect-call"|"return"|"trap"|"invalid"
+---@field extension string `BASE`, `SSE2`, `AVX2` ...
+---@field target integer? of a direct branch or call
+---@field operands bina.Operand[] destination first, hidden ones last
+---@field divisor bina.Operand? of a division
+---@field reads string[] registers by their widest names, and each flag
+---@field writes string[]
+---@field live string[] the registers and flags that are live just before it
+---@field width integer bytes of its widest vector operand, or 0
+---@field element_size integer
+---@field loads boolean
+---@field stores boolean
+---@field float boolean
+---@field simd boolean it uses vector registers, if only for a scalar
+---@field packed boolean it works on several elements
+---@field x87 boolean
+---@field atomic boolean
+---@field repeated boolean
+---@field masked boolean
+---@field nontemporal boolean
