@@ -7,6 +7,7 @@ void bind_all(lua_State *L) {
     bind_binary(L);
     bind_flow(L);
     bind_insn(L);
+    bind_dataflow(L);
     bind_source(L);
     bind_json(L);
     bind_output(L);
