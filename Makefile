@@ -8,8 +8,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wno-missing-field-initia
 PUBLIC := -std=c11 -D_GNU_SOURCE $(WARNINGS) -Icore/include $(shell pkg-config --cflags lua5.4)
 LIBS := -lZydis -lelf -lz -ldwarf -liberty $(shell pkg-config --libs lua5.4 libffi jansson) -ledit -ldl -lm -pthread
 
-CORE := $(wildcard core/*/*.c arch-*/*.c)
-LIBRARY := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out core/host/%,$(CORE)))
+CORE := $(wildcard core/*/*.c arch-*/*.c arch-*/probe/*.c)
+LIBRARY := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out core/host/%,$(CORE))) $(BUILD)/obj/arch-x86_64/runtime/images.o
 HOST := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter core/host/%,$(CORE)))
 C_PLUGINS := $(sort $(patsubst plugins/%/,%,$(dir $(wildcard plugins/*/*.c))))
 COPIED := $(addprefix $(BUILD)/,$(shell find lua plugins -name '*.lua' -not -path '*/node_modules/*')) \

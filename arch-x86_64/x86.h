@@ -52,6 +52,7 @@ typedef struct x86_dialect {
 } x86_dialect;
 
 extern const arch arch_x86_64;
+extern const struct codegen x86_codegen;
 
 /* Zydis's view of an x86-64 instruction; false for Knights Corner's. */
 bool x86_read(const uint8_t *bytes, size_t size, x86_insn *out);

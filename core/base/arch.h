@@ -77,6 +77,7 @@ typedef struct arch {
     const char *(*reg_name)(bina_reg reg);
     const char *(*alias_name)(uint16_t alias);
     bina_reg (*reg_named)(const char *name);
+    const struct codegen *codegen; /* NULL if its programs cannot be rewritten */
 } arch;
 
 /* Each architecture enters itself into a list that the linker makes, so the core names none. */

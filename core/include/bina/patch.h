@@ -83,7 +83,8 @@ uint32_t bina_count_trips(bina_plan *plan, const bina_loop *loop);
 /* Counts where an indirect call or jump goes, for bina_run_targets. */
 bool bina_count_targets(bina_plan *plan, const bina_function *function, uint32_t insn);
 
-/* Places few counters from which bina_run_profile gets every block's and edge's count. */
+/* Places few counters from which bina_run_profile gets every block's and edge's count: in one function, or with NULL
+ * in all. */
 enum bina_profile_flags { BINA_PROFILE_TRIPS = 1, BINA_PROFILE_TARGETS = 2 };
 bool bina_count_flow(bina_plan *plan, const bina_function *function, unsigned flags);
 
@@ -91,7 +92,7 @@ bool bina_count_flow(bina_plan *plan, const bina_function *function, unsigned fl
 bool bina_record(bina_plan *plan, bina_point at, uint32_t tag, const bina_value *values, unsigned count);
 
 /* Call: runs a function of a shared object, on a stack of its own and never inside itself. It may use libc in a run
- * of a dynamic program; elsewhere the object must need no symbol from outside. */
+ * of a dynamic program whose `plans` hold this one; elsewhere the object must need no symbol from outside. */
 bool bina_call_function(bina_plan *plan, bina_point at, const char *library, const char *name, const bina_value *values,
                         unsigned count);
 

@@ -64,6 +64,10 @@ typedef struct bina_outcome {
 
 const bina_outcome *bina_run_outcome(const bina_run *run);
 
+/* For the C part of a Lua plugin: pushes the outcome as a table, a bina.Outcome of lua/bina/run.lua. */
+struct lua_State;
+void bina_push_outcome(struct lua_State *L, const bina_run *run);
+
 /* The first counter with this kind and tag, or BINA_NONE. */
 uint32_t bina_find_counters(const bina_object *object, bina_counters_kind kind, uint64_t tag);
 

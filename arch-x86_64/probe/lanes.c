@@ -1,0 +1,78 @@
+/* Gathers, scatters and masked accesses: the event holds the mask and the indices as they are in the registers. */
+#include "arch-x86_64/probe/encode.h"
+
+#include <string.h>
+
+void store_vector(emitter *e, bina_reg reg, unsigned size, memory to) {
+    unsigned number = reg - ZMM0, inverted = ~((number & 8) << 4 | (to.base & 8) << 2) & 0xe0;
+    if (size == 64 || number >= 16) { /* vmovdqu64 */
+        EMIT(e, 0x62, (uint8_t)(inverted | (~number & 16) | 1), 0xfe, (uint8_t)(size / 32 << 5 | 8), 0x7f);
+        emit_operand(e, number, to, true);
+    } else if (size == 32) { /* vmovdqu */
+        EMIT(e, 0xc4, (uint8_t)(inverted | 1), 0x7e, 0x7f);
+        emit_operand(e, number, to, false);
+    } else {
+        emit_memory_form(e, 0x0f11, number, to); /* movups */
+    }
+}
+
+/* kmovq needs AVX512BW, and so does a mask of over 16 lanes. */
+void load_mask(emitter *e, bina_reg mask, bina_reg to, bool wide) {
+    EMIT(e, 0xc4, to & 8 ? 0x61 : 0xe1, wide ? 0xfb : 0x78, 0x93, (uint8_t)(0xc0 | (to & 7) << 3 | (mask - K0)));
+}
+
+static bool has_indices(const bina_operand *operand) { return BINA_REG(operand->index) & X86_VECTORS; }
+
+static unsigned register_size(uint16_t alias) { return ZydisRegisterGetWidth(ZYDIS_MACHINE_MODE_LONG_64, alias) / 8u; }
+
+/* The mask register, or else the vector of signs: a gather's last visible operand, a masked move's second. */
+static const bina_operand *mask_of(const bina_op *op) {
+    for (const bina_operand *operand = op->operands; operand < op->operands + op->operand_count; operand++)
+        if (operand->flags & BINA_WRITEMASK) return operand;
+    return &op->operands[op->class_ == BINA_CLASS_GATHER ? 2 : 1];
+}
+
+static const bina_operand *data_of(const bina_op *op) {
+    const bina_operand *operand = op->operands;
+    while (operand->kind != BINA_REGISTER || !(BINA_REG(operand->reg) & X86_VECTORS)) operand++;
+    return operand;
+}
+
+bool x86_lanes(const bina_op *op, const bina_operand *operand, lane_layout *layout) {
+    if (!has_indices(operand) && !(op->flags & BINA_OP_MASKED)) return false;
+    const char *name = x86_mnemonic_name(op->mnemonic);
+    const bina_operand *mask = mask_of(op);
+    lane_layout lanes = {.mask = mask->flags & BINA_WRITEMASK ? MASK_BITS : MASK_SIGNS};
+    if (mask->kind != BINA_REGISTER || !(BINA_REG(mask->reg) & (X86_VECTORS | X86_MASKS))) return false;
+    if (has_indices(operand)) { /* the letter after "gather" or "scatter" gives the size of an index */
+        lanes.index_size = strstr(name, "erq") ? 8 : 4;
+        lanes.scale = operand->scale;
+        unsigned indices = register_size(operand->index_alias) / lanes.index_size;
+        unsigned elements = register_size(data_of(op)->alias) / operand->size;
+        lanes.count = (uint8_t)(indices < elements ? indices : elements);
+    } else {
+        if (strstr(name, "compress") || strstr(name, "expand")) lanes.mask = MASK_PACKED;
+        /* Under these the mask chooses among results, and all of the memory is read. */
+        else if (lanes.mask == MASK_BITS && (op->flags & BINA_OP_BROADCAST || op->class_ == BINA_CLASS_SHUFFLE)) return false;
+        if (!operand->element_size) return false;
+        lanes.count = (uint8_t)(operand->size / operand->element_size);
+    }
+    *layout = lanes;
+    return true;
+}
+
+void x86_store_lanes(emitter *e, unsigned word, const bina_op *op, const bina_operand *operand, bina_reg temporary) {
+    lane_layout lanes = {0};
+    x86_lanes(op, operand, &lanes);
+    const bina_operand *mask = mask_of(op);
+    /* A mask may be stored wider than its lanes, before the indices. The VEX form avoids a stall on Intel's cores. */
+    if (lanes.mask == MASK_SIGNS) {
+        store_vector(e, mask->reg, op->encoding == BINA_LEGACY ? 16 : 32, at(e->cursor, 8 * (int32_t)word));
+    } else {
+        load_mask(e, mask->reg, temporary, lanes.count > 16);
+        x86_store_word(e, word, temporary);
+    }
+    if (!lanes.index_size) return;
+    word += mask_words(lanes, operand->size);
+    store_vector(e, operand->index, op->encoding == BINA_EVEX ? 64 : 32, at(e->cursor, 8 * (int32_t)word));
+}

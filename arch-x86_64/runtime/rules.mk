@@ -1,0 +1,25 @@
+# The runtime goes inside other people's programs, so it takes none of the user's flags, sanitizers least of all.
+RUNTIME := arch-x86_64/runtime
+RUNTIME_OUT := $(BUILD)/obj/$(RUNTIME)
+RUNTIME_SHARED := $(filter-out %/audit.c %/embedded.c,$(wildcard $(RUNTIME)/*.c)) $(RUNTIME)/hooks.S
+RUNTIME_INPUTS := $(RUNTIME_SHARED) $(wildcard $(RUNTIME)/*.h) core/run/abi.h
+RUNTIME_CC := $(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -Icore -O2 -fPIC -fvisibility=hidden -ffreestanding \
+              -mgeneral-regs-only -fno-stack-protector -fcf-protection=none -fno-strict-aliasing -U_FORTIFY_SOURCE \
+              -fasynchronous-unwind-tables
+
+$(RUNTIME_OUT)/embedded.bin: $(RUNTIME_INPUTS) $(RUNTIME)/embedded.c $(RUNTIME)/embedded.ld
+	@mkdir -p $(@D)
+	$(RUNTIME_CC) -DEMBEDDED -nostdlib -static -Wl,-T,$(RUNTIME)/embedded.ld,--build-id=none,-e,0 \
+	    -o $(@:.bin=.elf) $(RUNTIME_SHARED) $(RUNTIME)/embedded.c
+	objcopy -O binary $(@:.bin=.elf) $@
+
+$(RUNTIME_OUT)/audit.so: $(RUNTIME_INPUTS) $(RUNTIME)/audit.c
+	@mkdir -p $(@D)
+	$(RUNTIME_CC) -nostdlib -shared -Wl,-z,defs -o $@ $(RUNTIME_SHARED) $(RUNTIME)/audit.c
+
+$(RUNTIME_OUT)/audit-libc.so: $(RUNTIME_INPUTS) $(RUNTIME)/audit.c
+	@mkdir -p $(@D)
+	$(RUNTIME_CC) -DWITH_LIBC -shared -Wl,-z,now -o $@ $(RUNTIME_SHARED) $(RUNTIME)/audit.c -ldl
+
+$(RUNTIME_OUT)/images.o: $(RUNTIME)/images.S $(addprefix $(RUNTIME_OUT)/,embedded.bin audit.so audit-libc.so)
+	$(CC) -I$(RUNTIME_OUT) -Wa,-I$(RUNTIME_OUT) -c $< -o $@

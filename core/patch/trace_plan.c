@@ -1,0 +1,71 @@
+/* The standard trace. Its events are made as the code moves; this adds the watched functions and the switches. */
+#include "patch/plan.h"
+
+#include <string.h>
+
+static void record(bina_plan *plan, bina_point at, bina_site_kind kind, uint32_t tag, const bina_value *values,
+                   unsigned count) {
+    plan_record(plan, at, (probe_detail){.site_kind = kind, .tag = tag}, values, count);
+    const bina_value stamp[] = {{BINA_VALUE_TIME}, {BINA_VALUE_CONSTANT}};
+    if (plan->wants.times) plan_record(plan, at, (probe_detail){.site_kind = BINA_SITE_TIME}, stamp, LENGTH(stamp));
+}
+
+/* Records each return of the function, and of those that it reaches by tail calls. */
+static void watch_returns(bina_plan *plan, const bina_function *function, uint32_t tag, bool *done) {
+    if (done[function->index]) return;
+    done[function->index] = true;
+    const bina_isa *isa = plan->binary->isa;
+    const bina_cfg *cfg = graph_of(function);
+    const bina_value values[] = {{BINA_VALUE_REGISTER, isa->stack_pointer}, {BINA_VALUE_REGISTER, isa->result}};
+    for (uint32_t i = 0; i < cfg->insn_count; i++)
+        if (cfg->insns[i].flow == BINA_FLOW_RETURN)
+            record(plan, (bina_point){BINA_AT_BEFORE, function, i}, BINA_SITE_LEAVE, tag, values, LENGTH(values));
+    for (const bina_call *call = cfg->calls; call < cfg->calls + cfg->call_count; call++)
+        if (call->tail && call->callee && !call->ifunc) watch_returns(plan, call->callee, tag, done);
+}
+
+static void watch(bina_plan *plan, const char *const *names) {
+    const bina_isa *isa = plan->binary->isa;
+    bool *entered = NEW(&plan->memory, bool, plan->binary->function_count);
+    bool *left = NEW(&plan->memory, bool, plan->binary->function_count);
+    bina_value values[2 + LENGTH(isa->arguments)] = {{BINA_VALUE_REGISTER, isa->stack_pointer}, {BINA_VALUE_CALLER}};
+    for (size_t i = 0; i < LENGTH(isa->arguments); i++)
+        values[2 + i] = (bina_value){BINA_VALUE_REGISTER, isa->arguments[i]};
+    for (uint32_t tag = 0; names[tag]; tag++) {
+        const bina_function *function = bina_function_named(plan->binary, names[tag]);
+        if (!function || entered[function->index]) continue;
+        entered[function->index] = true;
+        record(plan, (bina_point){BINA_AT_ENTRY, function}, BINA_SITE_ENTER, tag, values, LENGTH(values));
+        watch_returns(plan, function, tag, left);
+    }
+}
+
+
+
+static void add_switches(bina_plan *plan) {
+    const bina_binary *binary = plan->binary;
+    analyse_all(plan->binary);
+    for (const bina_function *function = binary->functions; function < binary->functions + binary->function_count;
+         function++) {
+        plan_at_point(plan, (bina_point){BINA_AT_ENTRY, function}, PROBE_SWITCH, 0);
+        for (uint32_t loop = 0; loop < graph_of(function)->loop_count; loop++)
+            plan_at_point(plan, (bina_point){BINA_AT_LOOP_ENTRY, function, loop}, PROBE_SWITCH, 0);
+    }
+}
+
+static bool add_trace(bina_plan *plan, void *data) {
+    const bina_trace *trace = data;
+    if (plan->wants.traced) return plan_fail(plan, "a plan has one trace");
+    plan->wants.move_all = plan->wants.traced = plan->wants.records = true;
+    plan->wants.addresses = trace->addresses;
+    plan->wants.times = trace->times;
+    plan->wants.bursts = trace->bursts;
+    if (trace->watched) watch(plan, trace->watched);
+    if (trace->bursts) add_switches(plan);
+    return true;
+}
+
+bool bina_plan_trace(bina_plan *plan, const bina_trace *trace) {
+    bina_trace copy = *trace;
+    return plan_try(plan, add_trace, &copy);
+}
