@@ -14,9 +14,9 @@ static inline size_t count_up_to(const void *items, size_t count, size_t size, s
     size_t low = 0;
     while (count) {
         size_t half = count / 2;
-        uint64_t probe;
-        memcpy(&probe, (const char *)items + (low + half) * size + key_offset, sizeof probe);
-        low = probe <= key ? low + count - half : low;
+        uint64_t found;
+        memcpy(&found, (const char *)items + (low + half) * size + key_offset, sizeof found);
+        low = found <= key ? low + count - half : low;
         count = half;
     }
     return low;

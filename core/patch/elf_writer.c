@@ -107,7 +107,7 @@ static void append_symbols(elf_writer *w) {
     Elf64_Sym *symbols = NEW(&job->memory, Elf64_Sym, job->symbols.count);
     move_to_end(w, strings, 1);
     for (uint32_t i = 0; i < job->symbols.count; i++) {
-        const struct moved_symbol *moved = &job->symbols.at[i];
+        const moved_symbol *moved = &job->symbols.at[i];
         const char *name = job->file->binary.functions[moved->function].name;
         symbols[i] = (Elf64_Sym){.st_name = (uint32_t)(buffer_add(&job->bytes, name, strlen(name) + 1) - w->sections.at[strings].sh_offset),
                                  .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),

@@ -2,6 +2,8 @@
 #include "base/sorted.h"
 #include "patch/mover.h"
 
+#include <bina/flow.h>
+
 enum { CODE_ALIGNMENT = 16 };
 
 static const bina_binary *binary_of(const mover *m) { return m->cfg->function->binary; }
@@ -305,7 +307,7 @@ static void note_ways_in(mover *m, uint32_t start) {
     frames_add_function(&job->frames, m->e, start, pads.at, pads.count);
     uint32_t entry = label_offset(m->e, door_of(m, 0, 0, DOOR_GUARD));
     PUSH(&job->memory, job->symbols,
-         (struct moved_symbol){m->cfg->function->index, entry, (uint32_t)job->out.areas[AREA_TEXT].size - entry});
+         (moved_symbol){m->cfg->function->index, entry, (uint32_t)job->out.areas[AREA_TEXT].size - entry});
 }
 
 static void move(void *data) {

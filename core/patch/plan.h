@@ -6,6 +6,7 @@
 #include "run/abi.h"
 
 #include <bina/events.h>
+#include <string.h>
 
 typedef enum place {
     AT_ARRIVAL, /* at a block, by anything but a direct edge */

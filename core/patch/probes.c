@@ -84,11 +84,15 @@ static void emit_detailed(mover *m, const probe *p, uint32_t insn) {
 static bool sees_everything(const probe *p) { return p->kind > PROBE_TARGETS; }
 
 void emit_probes(mover *m, place at, uint32_t index, uint32_t insn, uint32_t next) {
-    bool switches = false;
+    bool switches = false, sees = false;
     const bina_regs live = m->e->live;
-    EACH_PROBE(p, m, at, index) if (sees_everything(p)) m->e->live = ~(bina_regs)0;
     EACH_PROBE(p, m, at, index) {
         switches |= p->kind == PROBE_SWITCH;
+        sees |= sees_everything(p);
+    }
+    if (switches && at == AT_BLOCK) emit_switch(m, index); /* the other version runs the block's probes */
+    if (sees) m->e->live = ~(bina_regs)0;
+    EACH_PROBE(p, m, at, index) {
         if (p->kind == PROBE_SWITCH || p->kind == PROBE_REPLACE) continue;
         if (p->kind != PROBE_COUNT) release_cursor(m);
         if (p->kind == PROBE_COUNT) m->target->count(m->e, p->operand);
@@ -96,5 +100,5 @@ void emit_probes(mover *m, place at, uint32_t index, uint32_t insn, uint32_t nex
         else emit_detailed(m, p, insn);
     }
     m->e->live = live;
-    if (switches) emit_switch(m, next);
+    if (switches && at != AT_BLOCK) emit_switch(m, next);
 }

@@ -30,6 +30,10 @@ typedef struct way_in {
     bool entry;
 } way_in;
 
+typedef struct moved_symbol {
+    uint32_t function, offset, size;
+} moved_symbol;
+
 typedef struct rewrite {
     bina_plan *plan;
     const rewrite_options *options;
@@ -43,7 +47,7 @@ typedef struct rewrite {
     probe *probes;              /* sorted */
     address_vec inner_targets;  /* where other functions jump into the middle of one */
     VEC(way_in) ways_in;
-    VEC(struct moved_symbol { uint32_t function, offset, size; }) symbols;
+    VEC(moved_symbol) symbols;
 
     output out;
     emitter emitter;

@@ -48,8 +48,12 @@ static void add_switches(bina_plan *plan) {
     for (const bina_function *function = binary->functions; function < binary->functions + binary->function_count;
          function++) {
         plan_at_point(plan, (bina_point){BINA_AT_ENTRY, function}, PROBE_SWITCH, 0);
-        for (uint32_t loop = 0; loop < graph_of(function)->loop_count; loop++)
-            plan_at_point(plan, (bina_point){BINA_AT_LOOP_ENTRY, function, loop}, PROBE_SWITCH, 0);
+        const bina_cfg *cfg = graph_of(function);
+        for (const bina_loop *loop = cfg->loops; loop < cfg->loops + cfg->loop_count; loop++) {
+            /* A loop of one block cannot afford a look in each iteration. */
+            bina_point_kind kind = loop->block_count > 1 ? BINA_AT_LOOP_ITERATION : BINA_AT_LOOP_ENTRY;
+            plan_at_point(plan, (bina_point){kind, function, loop->index}, PROBE_SWITCH, 0);
+        }
     }
 }
 

@@ -204,8 +204,8 @@ bool find_copy(object *self, const elf_file *original, const char *path, bina_er
     snprintf(folder, sizeof folder, "%.*s", (int)(basename(path) - path), path);
     o.key = digest(original->bytes, original->size, o.ready ? plan_digest(o.ready) ^ run->recipe : o.probed ? run->recipe : digest_recipe(&(bina_run_options){0}));
     o.key = digest_debug_file(original, digest_text(realpath(folder, copy_path), digest_text(self->public.path, o.key)));
-    for (unsigned place = 0; place < MOST_PLACES; place++) {
-        snprintf(folder, sizeof folder, "%s/%016" PRIx64 "-%u", run->cache, o.key, place);
+    for (unsigned nth = 0; nth < MOST_PLACES; nth++) {
+        snprintf(folder, sizeof folder, "%s/%016" PRIx64 "-%u", run->cache, o.key, nth);
         snprintf(copy_path, sizeof copy_path, "%s/%s", folder, name);
         elf_file copy;
         if (!open_copy(&copy, copy_path, o.key) && !make_copy(&o, folder, copy_path, &copy, error)) break;

@@ -67,8 +67,8 @@ static void add_count(harvester *h, uint64_t id, uint64_t count) {
 static void add_target(harvester *h, object *self, uint64_t insn, uint64_t value, uint64_t count) {
     if (!count) return;
     const bina_object *where = bina_locate(h->owner->public.process, &value);
-    PUSH(&h->run->memory, self->targets, (bina_target){insn, where, where ? value : 0, count});
-    if (self->targets.count == self->targets.capacity) merge_targets(self);
+    PUSH(&h->run->memory, self->targets, (bina_target){insn, &h->owner->public, where, where ? value : 0, count});
+    
 }
 
 /* A visit to a loop is put into its bucket when the next one begins, so the last is still open. */
@@ -129,7 +129,7 @@ void harvest(bina_run *run, thread *owner, int file, off_t offset) {
 
 static int by_site_and_target(const void *left, const void *right) {
     const bina_target *a = left, *b = right;
-    const uint64_t keys[][2] = {{a->insn, b->insn}, {a->object ? a->object->index : BINA_NONE, b->object ? b->object->index : BINA_NONE}, {a->address, b->address}};
+    const uint64_t keys[][2] = {{a->insn, b->insn}, {a->object ? a->object->index : BINA_NONE, b->object ? b->object->index : BINA_NONE}, {a->address, b->address}, {a->thread->number, b->thread->number}};
     for (size_t i = 0; i < LENGTH(keys); i++)
         if (keys[i][0] != keys[i][1]) return keys[i][0] < keys[i][1] ? -1 : 1;
     return 0;

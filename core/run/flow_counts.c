@@ -5,20 +5,20 @@
 
 #include <stdlib.h>
 
-static bool group_ran(const object *self, const counter_group *group) {
+static bool group_ran(const object *self, const bina_thread *which, const counter_group *group) {
     for (uint32_t i = 0; i < group->count; i++)
-        if (bina_counter(&self->public, NULL, group->first + i)) return true;
+        if (bina_counter(&self->public, NULL, group->first + i) && bina_counter(&self->public, which, group->first + i)) return true;
     return false;
 }
 
-uint64_t *bina_run_functions(const bina_object *public, size_t *count) {
+uint64_t *bina_run_functions(const bina_object *public, const bina_thread *which, size_t *count) {
     const object *self = object_of(public);
     size_t total = self->totals ? MANIFEST_COUNT(self->manifest, counter_group, TABLE_GROUPS) : 0;
     const counter_group *groups = total ? MANIFEST_TABLE(self->manifest, counter_group, TABLE_GROUPS) : NULL;
     uint64_t *addresses = calloc(total + 1, sizeof *addresses);
     *count = 0;
     for (size_t i = 0; addresses && i < total; i++)
-        if (groups[i].kind == BINA_COUNTERS_PLAIN && groups[i].shape && group_ran(self, &groups[i])) addresses[(*count)++] = groups[i].tag;
+        if (groups[i].kind == BINA_COUNTERS_PLAIN && groups[i].shape && group_ran(self, which, &groups[i])) addresses[(*count)++] = groups[i].tag;
     return addresses;
 }
 

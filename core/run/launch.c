@@ -213,10 +213,10 @@ static void end_dead_streams(bina_run *run) {
 
 static void start_bursts(bina_run *run) {
     for (uint32_t i = 0; i < run->streams.count; i++) {
-        slot_header *slot = run->streams.at[i]->slot;
-        if (slot->version) continue;
-        slot->burst = (int32_t)run->control->burst_chunks;
-        slot->version = 1;
+        slot_header *header = run->streams.at[i]->slot;
+        if (header->version) continue;
+        header->burst = (int32_t)run->control->burst_chunks;
+        header->version = 1;
     }
 }
 

@@ -126,31 +126,31 @@ bool prepare_program(bina_run *run, const char *path, int tid, program_to_start 
     return !error->text[0] && fail(error, "%s", left);
 }
 
-static void answer_exec(bina_run *run, slot_header *slot) {
+static void answer_exec(bina_run *run, slot_header *header) {
     program_to_start program;
-    bool ready = prepare_program(run, slot->path, (int)slot->value, &program, &(bina_error){{0}});
+    bool ready = prepare_program(run, header->path, (int)header->value, &program, &(bina_error){{0}});
     const object *self = program.object;
     if (self && !ready) with_lock(run, list_object, program.object);
-    snprintf(slot->path, sizeof slot->path, "%s", !ready ? "" : self->manifest ? self->copy.path : self->public.path);
-    memcpy(slot->other, program.interpreter, sizeof program.interpreter);
+    snprintf(header->path, sizeof header->path, "%s", !ready ? "" : self->manifest ? self->copy.path : self->public.path);
+    memcpy(header->other, program.interpreter, sizeof program.interpreter);
 }
 
-static void answer_find(bina_run *run, slot_header *slot) {
+static void answer_find(bina_run *run, slot_header *header) {
     full_path name, seen;
-    size_t origin = origin_length(slot->path);
-    int folder = origin ? (int)(basename(slot->other) - slot->other) - 1 : 0;
-    snprintf(name, sizeof name, "%.*s%s", folder < 0 ? 0 : folder, slot->other, slot->path + origin);
-    see_from((int)slot->value, name, seen);
+    size_t origin = origin_length(header->path);
+    int folder = origin ? (int)(basename(header->other) - header->other) - 1 : 0;
+    snprintf(name, sizeof name, "%.*s%s", folder < 0 ? 0 : folder, header->other, header->path + origin);
+    see_from((int)header->value, name, seen);
     object *self = strchr(name, '$') ? NULL : object_at(run, seen, AS_LIBRARY, &(bina_error){{0}});
     if (!self || !self->manifest) {
-        snprintf(slot->path, sizeof slot->path, "%.*s", origin ? ABI_PATH - 1 : 0, name);
+        snprintf(header->path, sizeof header->path, "%.*s", origin ? ABI_PATH - 1 : 0, name);
         return;
     }
     if (!self->asked_as || strcmp(self->asked_as, name)) self->asked_as = kept(run, name);
     /* Slashes make the name long enough for the runtime to write the original one over it. */
     size_t wanted = strnlen(name, ABI_PATH - 1), length = strlen(self->copy.path), padding = wanted > length ? wanted - length : 0;
-    memset(slot->path, '/', padding);
-    snprintf(slot->path + padding, sizeof slot->path - padding, "%s", self->copy.path);
+    memset(header->path, '/', padding);
+    snprintf(header->path + padding, sizeof header->path - padding, "%s", self->copy.path);
 }
 
 static void map_object(void *data) {
@@ -158,33 +158,33 @@ static void map_object(void *data) {
     add_mapping(c->run, c->process = process_of(c->run, c->thread), c->self, c->bias);
 }
 
-static void answer_load(bina_run *run, slot_header *slot) {
+static void answer_load(bina_run *run, slot_header *header) {
     full_path seen;
     struct stat status;
     bool is_copy = false;
-    see_from(slot->thread.tid, slot->path, seen);
+    see_from(header->thread.tid, header->path, seen);
     object *self = stat(seen, &status) ? NULL : known_object(run, &status, &is_copy);
     if (!self) self = object_at(run, seen, AS_IT_IS, &(bina_error){{0}});
     if (!self) return;
-    change c = {run, .self = self, .thread = &slot->thread, .bias = slot->value + (self->manifest ? self->manifest->shift : 0)};
+    change c = {run, .self = self, .thread = &header->thread, .bias = header->value + (self->manifest ? self->manifest->shift : 0)};
     with_lock(run, map_object, &c);
     if (c.process) tell_of_load(run, c.process, self, c.bias);
-    snprintf(slot->path, sizeof slot->path, "%s", self->public.path);
-    snprintf(slot->other, sizeof slot->other, "%s", is_copy && self->asked_as ? self->asked_as : "");
+    snprintf(header->path, sizeof header->path, "%s", self->public.path);
+    snprintf(header->other, sizeof header->other, "%s", is_copy && self->asked_as ? self->asked_as : "");
 }
 
-void answer_request(bina_run *run, slot_header *slot) {
-    slot->path[ABI_PATH - 1] = slot->other[ABI_PATH - 1] = 0;
+void answer_request(bina_run *run, slot_header *header) {
+    header->path[ABI_PATH - 1] = header->other[ABI_PATH - 1] = 0;
     bool was_fine = !run->error.text[0];
-    switch (slot->message) {
-    case MESSAGE_FIND: answer_find(run, slot); break;
-    case MESSAGE_EXEC: answer_exec(run, slot); break;
-    default: answer_load(run, slot);
+    switch (header->message) {
+    case MESSAGE_FIND: answer_find(run, header); break;
+    case MESSAGE_EXEC: answer_exec(run, header); break;
+    default: answer_load(run, header);
     }
     /* Moved code is not safe without the hooks in libc, and the process has not run any of its own yet. */
-    if (was_fine && run->error.text[0] && slot->message == MESSAGE_FIND) kill(slot->thread.pid, SIGKILL);
-    slot->message = MESSAGE_NONE;
-    syscall(SYS_futex, &slot->message, FUTEX_WAKE, 1);
+    if (was_fine && run->error.text[0] && header->message == MESSAGE_FIND) kill(header->thread.pid, SIGKILL);
+    header->message = MESSAGE_NONE;
+    syscall(SYS_futex, &header->message, FUTEX_WAKE, 1);
 }
 
 static bool offer_library(control_block *control, const probe_library *library, uint32_t *index) {

@@ -145,7 +145,7 @@ typedef struct program_to_start {
 
 bool prepare_program(bina_run *run, const char *path, int tid, program_to_start *program, bina_error *error);
 bool offer_probes(bina_run *run, bina_error *error); /* tells the runtime of the ready plans' calls */
-void answer_request(bina_run *run, slot_header *slot);
+void answer_request(bina_run *run, slot_header *header);
 
 /* streams.c: these need `schedule`. */
 stream *add_stream(bina_run *run, const thread_identity *identity);

@@ -9,14 +9,14 @@
 static off_t offset_of(uint32_t index) { return CONTROL_BYTES + (off_t)index * SLOT_BYTES; }
 
 static void open_slot(bina_run *run, uint32_t index) {
-    slot_header *slot = mmap(NULL, SLOT_COUNTERS, PROT_READ | PROT_WRITE, MAP_SHARED, run->shared, offset_of(index));
-    if (slot == MAP_FAILED) {
+    slot_header *header = mmap(NULL, SLOT_COUNTERS, PROT_READ | PROT_WRITE, MAP_SHARED, run->shared, offset_of(index));
+    if (header == MAP_FAILED) {
         fail(&run->error, "cannot map the memory of another thread: %s", strerror(errno));
         return;
     }
-    stream *s = add_stream(run, &slot->thread);
+    stream *s = add_stream(run, &header->thread);
     if (!s) return;
-    s->slot = slot;
+    s->slot = header;
     s->slot_index = index;
     run->is_known[index] = true;
 }

@@ -108,14 +108,14 @@ static void read_log(reading *r) {
     if (at < r->log_size) note_partial(r->run, "its log was cut short");
 }
 
-/* The events that did not fill a chunk are still in the slot. */
+/* The events that did not fill a chunk are still in the header. */
 static void read_slot(reading *r, int file) {
-    slot_header slot;
-    stream *s = pread(file, &slot, sizeof slot, 0) == sizeof slot && slot.thread.process ? stream_of(r, &slot.thread) : NULL;
+    slot_header header;
+    stream *s = pread(file, &header, sizeof header, 0) == sizeof header && header.thread.process ? stream_of(r, &header.thread) : NULL;
     if (!s) return;
     harvest(r->run, s->thread, file, 0);
-    uint64_t start = slot.segments[slot.closed % RING_CHUNKS].start, end = slot.cursor - slot.ring_address;
-    if (slot.opened != slot.closed || start >= end || end > CHUNK_ALONE || r->cut) return;
+    uint64_t start = header.segments[header.closed % RING_CHUNKS].start, end = header.cursor - header.ring_address;
+    if (header.opened != header.closed || start >= end || end > CHUNK_ALONE || r->cut) return;
     uint64_t *words = NEW(&r->memory, uint64_t, (end - start) / 8 + MAX_VALUES + 1);
     ssize_t got = pread(file, words, end - start, (off_t)(SLOT_RING + start));
     if (got > 0) add_events(r, s, words, (size_t)got);
@@ -135,8 +135,8 @@ static void read_all(void *data) {
     r->cut = control->partial;
     if (r->cut) note_partial(run, "the trace reached BINA_TRACE_LIMIT, or the disk was full");
     read_log(r);
-    for (uint32_t slot = 0; slot < control->slots && slot < MOST_PROCESSES && !run->error.text[0]; slot++) {
-        if ((file = open_part(r, "slot-", (int)slot)) < 0) {
+    for (uint32_t i = 0; i < control->slots && i < MOST_PROCESSES && !run->error.text[0]; i++) {
+        if ((file = open_part(r, "slot-", (int)i)) < 0) {
             note_partial(run, "a thread's file is missing");
             break;
         }

@@ -32,9 +32,9 @@ stream *add_stream(bina_run *run, const thread_identity *identity) {
     return a.stream;
 }
 
-static span ring_span(const slot_header *slot, uint32_t number, uint64_t end) {
-    const ring_segment *segment = &slot->segments[number % RING_CHUNKS];
-    const uint64_t *ring = (const uint64_t *)((const char *)slot + SLOT_RING);
+static span ring_span(const slot_header *header, uint32_t number, uint64_t end) {
+    const ring_segment *segment = &header->segments[number % RING_CHUNKS];
+    const uint64_t *ring = (const uint64_t *)((const char *)header + SLOT_RING);
     uint32_t start = segment->start;
     return start <= end && end <= RING_BYTES ? (span){ring + start / 8, ring + end / 8, segment->after_gap} : (span){ring, ring};
 }
@@ -42,12 +42,12 @@ static span ring_span(const slot_header *slot, uint32_t number, uint64_t end) {
 /* The end of what the thread has written so far. */
 static position written(const stream *s) {
     if (s->ended) return s->last;
-    const slot_header *slot = s->slot;
+    const slot_header *header = s->slot;
     for (;;) {
-        uint32_t closed = slot->closed;
-        if (slot->opened != closed) return (position){closed, 0};
-        span open = ring_span(slot, closed, __atomic_load_n(&slot->cursor, __ATOMIC_ACQUIRE) - slot->ring_address);
-        if (slot->closed == closed) return (position){closed, (uint32_t)(open.end - open.at)};
+        uint32_t closed = header->closed;
+        if (header->opened != closed) return (position){closed, 0};
+        span open = ring_span(header, closed, __atomic_load_n(&header->cursor, __ATOMIC_ACQUIRE) - header->ring_address);
+        if (header->closed == closed) return (position){closed, (uint32_t)(open.end - open.at)};
     }
 }
 

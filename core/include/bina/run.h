@@ -76,6 +76,7 @@ uint64_t bina_counter(const bina_object *object, const bina_thread *thread, uint
 
 typedef struct bina_target {
     uint64_t insn;
+    const bina_thread *thread;
     const bina_object *object; /* NULL outside every object, and for the few that found no room in the table */
     uint64_t address, count;
 } bina_target;
@@ -83,8 +84,9 @@ typedef struct bina_target {
 /* What bina_count_targets saw in an object, sorted by instruction. */
 const bina_target *bina_run_targets(const bina_object *object, size_t *count);
 
-/* The addresses of the functions under bina_count_flow that ran, in order. The caller frees the array. */
-uint64_t *bina_run_functions(const bina_object *object, size_t *count);
+/* The addresses of the functions under bina_count_flow that one thread ran, or with NULL any, in order. The caller
+ * frees the array. */
+uint64_t *bina_run_functions(const bina_object *object, const bina_thread *thread, size_t *count);
 
 /* A function's counts, by the indices of its graph. Instructions of one block differ where a call did not return. An
  * edge of a computed goto, or to a landing pad that several calls share, has BINA_UNKNOWN_COUNT. */
