@@ -54,5 +54,6 @@ arch_relocation x86_relocation(uint32_t type) {
     }
 }
 
-const arch arch_x86_64 = {X86_FAMILY("x86-64"), .machine = EM_X86_64, .step = step, .decode = decode, .print = print, .codegen = &x86_codegen};
+const arch arch_x86_64 = {X86_FAMILY("x86-64"), .machine = EM_X86_64, .step = step,
+                          .decode = decode,     .print = print,       .codegen = &x86_codegen};
 REGISTER_ARCH(arch_x86_64);

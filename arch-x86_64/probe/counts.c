@@ -94,7 +94,8 @@ void x86_trips(emitter *e, uint32_t first) {
 
 void x86_targets(emitter *e, uint32_t first, const probe_value *value) {
     bool in_register = value->kind == VALUE_REGISTER;
-    const loan taken = borrow(e, in_register ? 1 : 2, BINA_REG(value->base) | (in_register ? 0 : BINA_REG(value->index)), true);
+    const loan taken =
+        borrow(e, in_register ? 1 : 2, BINA_REG(value->base) | (in_register ? 0 : BINA_REG(value->index)), true);
     const bina_reg offset = taken.regs[0], target = in_register ? value->base : taken.regs[1];
     const label miss = new_labels(e, 2), done = miss + 1;
     if (!in_register) x86_load_value(e, value, target);

@@ -5,7 +5,8 @@ enum { NO_INDEX = 4, NO_BASE = 5, SLOTS = 4, FLAG_SLOT = 3 };
 void emit_32(emitter *e, uint32_t value) { emit_bytes(e, &value, sizeof value); }
 
 static void emit_opcode(emitter *e, unsigned opcode, unsigned reg, bina_reg index, bina_reg base) {
-    uint8_t rex = (opcode & WIDE ? 8 : 0) | (reg & 8) >> 1 | (index != NONE ? (index & 8) >> 2 : 0) | (base != NONE ? (base & 8) >> 3 : 0);
+    uint8_t rex = (opcode & WIDE ? 8 : 0) | (reg & 8) >> 1 | (index != NONE ? (index & 8) >> 2 : 0) |
+                  (base != NONE ? (base & 8) >> 3 : 0);
     if (rex) EMIT(e, 0x40 | rex);
     if (opcode & 0xff00) EMIT(e, (uint8_t)(opcode >> 8));
     EMIT(e, (uint8_t)opcode);
@@ -27,8 +28,10 @@ void emit_operand(emitter *e, unsigned reg, memory m, bool always_32) {
         uint8_t index = m.index == NONE ? NO_INDEX << 3 : (uint8_t)(__builtin_ctz(m.scale) << 6 | (m.index & 7) << 3);
         EMIT(e, mode | field | RSP, index | (m.base == NONE ? NO_BASE : m.base & 7));
     }
-    if (wide) emit_32(e, (uint32_t)m.displacement);
-    else if (mode) EMIT(e, (uint8_t)m.displacement);
+    if (wide)
+        emit_32(e, (uint32_t)m.displacement);
+    else if (mode)
+        EMIT(e, (uint8_t)m.displacement);
     if (m.counter) emit_fixup(e, 4, FIX_32, (location){AREA_IDS, 3});
 }
 

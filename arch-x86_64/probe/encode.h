@@ -35,7 +35,9 @@ typedef struct memory {
     location target;
 } memory;
 
-static inline memory at(bina_reg base, int32_t displacement) { return (memory){base, NONE, .displacement = displacement}; }
+static inline memory at(bina_reg base, int32_t displacement) {
+    return (memory){base, NONE, .displacement = displacement};
+}
 static inline memory in_block(size_t offset) { return (memory){NONE, NONE, 1, GS, (int32_t)offset}; }
 static inline memory in_slot(size_t offset) { return in_block(GS_SLOT + offset); }
 static inline memory at_location(location target) { return (memory){NONE, NONE, .relative = true, .target = target}; }

@@ -10,8 +10,10 @@ static bool is_narrow(uint16_t alias) { return ZydisRegisterGetClass(alias) == Z
 probe_value x86_address(const bina_operand *operand, value_kind kind) {
     return (probe_value){.kind = kind,
                          .base = operand->flags & BINA_PC_RELATIVE ? LOAD_BIAS : operand->base,
-                         .index = operand->index < ZMM0 && ZydisRegisterGetClass(operand->index_alias) != ZYDIS_REGCLASS_GPR8
-                                      ? operand->index : NO_REGISTER,
+                         .index =
+                             operand->index < ZMM0 && ZydisRegisterGetClass(operand->index_alias) != ZYDIS_REGCLASS_GPR8
+                                 ? operand->index
+                                 : NO_REGISTER,
                          .scale = operand->scale,
                          .thread_local = operand->segment == 'f',
                          .narrow = is_narrow(operand->base_alias) || is_narrow(operand->index_alias),
@@ -63,7 +65,9 @@ static void load_flags(emitter *e, bina_reg to) {
 
 void x86_load_value(emitter *e, const probe_value *value, bina_reg to) {
     switch ((value_kind)value->kind) {
-    case VALUE_REGISTER: emit_memory_form(e, LEA, to, at(value->base, value->base == RSP ? (int32_t)e->depth : 0)); break;
+    case VALUE_REGISTER:
+        emit_memory_form(e, LEA, to, at(value->base, value->base == RSP ? (int32_t)e->depth : 0));
+        break;
     case VALUE_MASK: load_mask(e, K0 + value->base, to, true); break;
     case VALUE_FLAGS: load_flags(e, to); break;
     case VALUE_ADDRESS: load_address(e, value, to); break;
@@ -108,8 +112,10 @@ static void store_value(emitter *e, const loan *taken, const probe_value *value,
     } else if (value->kind == VALUE_VECTOR) {
         store_vector(e, ZMM0 + value->base, 16, to); /* the next value covers the upper half */
     } else {
-        if (value->kind == VALUE_REGISTER && saved_copy(taken, value->base, &copy)) emit_memory_form(e, LOAD, temporary, copy);
-        else x86_load_value(e, value, temporary);
+        if (value->kind == VALUE_REGISTER && saved_copy(taken, value->base, &copy))
+            emit_memory_form(e, LOAD, temporary, copy);
+        else
+            x86_load_value(e, value, temporary);
         emit_memory_form(e, STORE, temporary, to);
     }
 }
@@ -144,7 +150,8 @@ void x86_record(emitter *e, uint32_t site, const probe_value *values, unsigned c
     const bina_regs live = e->live;
     for (const probe_value *value = values; value < values + count; value++) {
         if (value->kind == VALUE_REGISTER) e->live |= BINA_REG(value->base);
-        if (value->kind == VALUE_ADDRESS || value->kind == VALUE_CONTENTS) avoid |= BINA_REG(value->base) | BINA_REG(value->index);
+        if (value->kind == VALUE_ADDRESS || value->kind == VALUE_CONTENTS)
+            avoid |= BINA_REG(value->base) | BINA_REG(value->index);
     }
     loan taken = borrow(e, 2, avoid, false);
     emit_memory_form(e, LOAD, taken.regs[0], CURSOR);

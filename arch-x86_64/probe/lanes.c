@@ -53,7 +53,8 @@ bool x86_lanes(const bina_op *op, const bina_operand *operand, lane_layout *layo
     } else {
         if (strstr(name, "compress") || strstr(name, "expand")) lanes.mask = MASK_PACKED;
         /* Under these the mask chooses among results, and all of the memory is read. */
-        else if (lanes.mask == MASK_BITS && (op->flags & BINA_OP_BROADCAST || op->class_ == BINA_CLASS_SHUFFLE)) return false;
+        else if (lanes.mask == MASK_BITS && (op->flags & BINA_OP_BROADCAST || op->class_ == BINA_CLASS_SHUFFLE))
+            return false;
         if (!operand->element_size) return false;
         lanes.count = (uint8_t)(operand->size / operand->element_size);
     }

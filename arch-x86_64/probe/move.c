@@ -8,20 +8,32 @@
 enum { SHORT_JUMP = 2, LONG_JUMP = 5, LONG_BRANCH = 6, SIGRETURN = 15, LONGEST_NOP = 9 };
 
 unsigned x86_branch_size(uint8_t condition, int64_t distance) {
-    return distance - SHORT_JUMP == (int8_t)(distance - SHORT_JUMP) ? SHORT_JUMP : condition == ALWAYS ? LONG_JUMP : LONG_BRANCH;
+    return distance - SHORT_JUMP == (int8_t)(distance - SHORT_JUMP) ? SHORT_JUMP
+           : condition == ALWAYS                                    ? LONG_JUMP
+                                                                    : LONG_BRANCH;
 }
 
 void x86_put_branch(uint8_t *to, uint8_t condition, unsigned size, int64_t distance) {
     int32_t field = (int32_t)(distance - size);
     if (size == LONG_BRANCH) *to++ = 0x0f;
-    if (size == SHORT_JUMP) *to++ = condition == ALWAYS ? 0xeb : 0x70 | condition;
-    else *to++ = condition == ALWAYS ? 0xe9 : 0x80 | condition;
+    if (size == SHORT_JUMP)
+        *to++ = condition == ALWAYS ? 0xeb : 0x70 | condition;
+    else
+        *to++ = condition == ALWAYS ? 0xe9 : 0x80 | condition;
     memcpy(to, &field, size == SHORT_JUMP ? 1 : 4);
 }
 
 void x86_put_padding(uint8_t *to, size_t size) {
-    static const char *const nops[LONGEST_NOP + 1] = {"", "\x90", "\x66\x90", "\x0f\x1f\0", "\x0f\x1f\x40\0", "\x0f\x1f\x44\0\0",
-        "\x66\x0f\x1f\x44\0\0", "\x0f\x1f\x80\0\0\0\0", "\x0f\x1f\x84\0\0\0\0\0", "\x66\x0f\x1f\x84\0\0\0\0\0"};
+    static const char *const nops[LONGEST_NOP + 1] = {"",
+                                                      "\x90",
+                                                      "\x66\x90",
+                                                      "\x0f\x1f\0",
+                                                      "\x0f\x1f\x40\0",
+                                                      "\x0f\x1f\x44\0\0",
+                                                      "\x66\x0f\x1f\x44\0\0",
+                                                      "\x0f\x1f\x80\0\0\0\0",
+                                                      "\x0f\x1f\x84\0\0\0\0\0",
+                                                      "\x66\x0f\x1f\x84\0\0\0\0\0"};
     for (size_t piece; size; to += piece, size -= piece) {
         piece = size < LONGEST_NOP ? size : LONGEST_NOP;
         memcpy(to, nops[piece], piece);
@@ -128,7 +140,8 @@ static bool index_is_spent(const bina_cfg *cfg, const bina_block *block, const b
         if (live[cfg->blocks[cfg->edges[edge].to].first_insn] & (BINA_REG(index) | X86_FLAGS)) return false;
     bina_op op;
     for (uint32_t i = block->first_insn; i < last_insn(block); i++)
-        if (bina_decode_at(cfg->function->binary, cfg->insns[i].address, &op) && op.kills & BINA_REG(index)) return true;
+        if (bina_decode_at(cfg->function->binary, cfg->insns[i].address, &op) && op.kills & BINA_REG(index))
+            return true;
     return false;
 }
 
@@ -142,7 +155,8 @@ bool x86_can_clone(const bina_cfg *cfg, const bina_table *table) {
     if (!table_is_relocated(binary, table)) return true;
     const bina_regs *live = bina_live(cfg);
     if (!live || table->entry_size != 8) return false;
-    if (loads) return table->load + 1 < cfg->insn_count && cfg->insns[table->load].block == cfg->insns[table->jump].block &&
+    if (loads)
+        return table->load + 1 < cfg->insn_count && cfg->insns[table->load].block == cfg->insns[table->jump].block &&
                !(live[table->load + 1] & X86_FLAGS);
     return op.mnemonic == ZYDIS_MNEMONIC_JMP && operand->index != NONE &&
            index_is_spent(cfg, &cfg->blocks[cfg->insns[table->jump].block], live, operand->index);

@@ -132,7 +132,8 @@ void register_object(thread *self, const embedded_settings *settings) {
     const char *path = (const char *)(bias + settings->path);
     char *text = allocate(ABI_PATH + 8);
     memcpy(text, &settings->key, 8);
-    if (settings->first_id || SYS(SYS_readlink, "/proc/self/exe", text + 8, ABI_PATH - 1) < 0) /* a program may have moved */
+    if (settings->first_id ||
+        SYS(SYS_readlink, "/proc/self/exe", text + 8, ABI_PATH - 1) < 0) /* a program may have moved */
         put_text(text + 8, text + 8 + ABI_PATH, path);
     char *end = text + 8 + text_length(text + 8);
     log_message(self, MESSAGE_LOAD, bias, text, (size_t)(end + 8 - text) & ~7ul);
@@ -159,6 +160,7 @@ void log_message(thread *self, message_kind kind, uint64_t value, const void *by
     log_entry entry = {.magic = ABI_MAGIC, .kind = kind, .size = size, .value = value, .thread = self->slot.thread};
     const uint64_t pieces[4] = {(uint64_t)&entry, sizeof entry, (uint64_t)bytes, size};
     long file = open_file(p, "log", -1, O_WRONLY | O_APPEND);
-    if (SYS(SYS_writev, file, pieces, 2) != (long)(sizeof entry + size)) p->control->closed = p->control->partial = true;
+    if (SYS(SYS_writev, file, pieces, 2) != (long)(sizeof entry + size))
+        p->control->closed = p->control->partial = true;
     SYS(SYS_close, file);
 }

@@ -27,7 +27,8 @@ static uint64_t load_library(const char *path) {
     long file = SYS(SYS_open, path, O_RDONLY | O_CLOEXEC);
     const Elf64_Ehdr *header = allocate(PAGE);
     if (SYS(SYS_read, file, header, PAGE) < (long)sizeof *header) die("cannot read the probes in ", path);
-    const Elf64_Phdr *first = (const Elf64_Phdr *)((const char *)header + header->e_phoff), *end = first + header->e_phnum;
+    const Elf64_Phdr *first = (const Elf64_Phdr *)((const char *)header + header->e_phoff),
+                     *end = first + header->e_phnum;
     uint64_t size = 0;
     for (const Elf64_Phdr *segment = first; segment < end; segment++)
         if (segment->p_type == PT_LOAD) size = segment->p_vaddr + segment->p_memsz;

@@ -90,14 +90,15 @@ static int plan_trace(lua_State *L) {
     luaL_checktype(L, 2, LUA_TTABLE);
     lua_getfield(L, 2, "watched");
     const char **watched = host_check_words(L, -1);
-    bina_plan_trace(plan, &(bina_trace){flag_in(L, 2, "addresses"), flag_in(L, 2, "times"), flag_in(L, 2, "bursts"), watched});
+    bina_plan_trace(
+        plan, &(bina_trace){flag_in(L, 2, "addresses"), flag_in(L, 2, "times"), flag_in(L, 2, "bursts"), watched});
     return done(L, plan, 0);
 }
 
 /* A list of { kind, operand }; a register goes by its name. */
 static unsigned read_values(lua_State *L, int list, const bina_isa *isa, bina_value *values) {
-    static const char *const kinds[] = {"constant", "register", "flags", "address", "size", "taken", "target",
-                                        "caller", "time", "thread", "storage", "version", NULL};
+    static const char *const kinds[] = {"constant", "register", "flags",  "address", "size",    "taken", "target",
+                                        "caller",   "time",     "thread", "storage", "version", NULL};
     lua_Integer count = luaL_len(L, list);
     if (count > BINA_MAX_VALUES) luaL_error(L, "a probe takes at most %d values", BINA_MAX_VALUES);
     for (lua_Integer i = 0; i < count; i++, lua_pop(L, 3)) {
@@ -137,12 +138,14 @@ static void add_probe(lua_State *L, bina_plan *plan, bina_point at) {
 
 /* plan:add(point, handle, to, versions, kind, ...): `to` is the block that an edge leads to. */
 static int plan_add(lua_State *L) {
-    static const char *const points[] = {"before", "after", "block", "edge", "loop_entry", "iteration", "loop_exit", "entry",
-                                         "exit", "thread_start", "thread_end", "program_start", "program_end", NULL};
-    static const handle_kind handles[] = {HANDLE_INSN, HANDLE_INSN, HANDLE_BLOCK, HANDLE_BLOCK, HANDLE_LOOP,
+    static const char *const points[] = {"before",     "after",         "block",       "edge", "loop_entry",
+                                         "iteration",  "loop_exit",     "entry",       "exit", "thread_start",
+                                         "thread_end", "program_start", "program_end", NULL};
+    static const handle_kind handles[] = {HANDLE_INSN, HANDLE_INSN, HANDLE_BLOCK,    HANDLE_BLOCK,   HANDLE_LOOP,
                                           HANDLE_LOOP, HANDLE_LOOP, HANDLE_FUNCTION, HANDLE_FUNCTION};
     bina_plan *plan = host_check_plan(L, 1);
-    bina_point at = {(bina_point_kind)luaL_checkoption(L, 2, NULL, points), .versions = (uint32_t)luaL_checkinteger(L, 5)};
+    bina_point at = {(bina_point_kind)luaL_checkoption(L, 2, NULL, points),
+                     .versions = (uint32_t)luaL_checkinteger(L, 5)};
     handle h = at.kind <= BINA_AT_EXIT ? host_check(L, 3, handles[at.kind]) : (handle){0};
     at.function = h.function;
     at.index = h.kind == HANDLE_FUNCTION ? 0 : h.index;
@@ -186,8 +189,10 @@ static int plan_write(lua_State *L) {
 }
 
 void bind_patch(lua_State *L) {
-    static const luaL_Reg methods[] = {{"counter", plan_counters}, {"trips", plan_trips}, {"targets", plan_targets}, {"flow", plan_flow},
-                                       {"move_all", plan_move_all}, {"trace", plan_trace}, {"add", plan_add}, {"write", plan_write}, {0}};
+    static const luaL_Reg methods[] = {
+        {"counter", plan_counters}, {"trips", plan_trips},       {"targets", plan_targets},
+        {"flow", plan_flow},        {"move_all", plan_move_all}, {"trace", plan_trace},
+        {"add", plan_add},          {"write", plan_write},       {0}};
     host_new_type(L, PLAN, methods, free_plan);
     host_add_library(L, "_host", (const luaL_Reg[]){{"new_plan", new_plan}, {0}});
     bind_run(L);

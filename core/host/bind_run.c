@@ -74,8 +74,6 @@ static const char *text_setting(lua_State *L, const char *key) {
     return luaL_optstring(L, -1, NULL);
 }
 
-
-
 static bina_plan **plans_setting(lua_State *L) {
     lua_getfield(L, SETTINGS, "plans");
     int list = lua_gettop(L);
@@ -140,7 +138,8 @@ static uint32_t check_position(lua_State *L, int index, uint32_t count) {
 static int run_counter(lua_State *L) {
     const bina_outcome *outcome = check_outcome(L);
     const bina_object *object = outcome->objects[check_position(L, 2, outcome->object_count)];
-    const bina_thread *thread = lua_isnoneornil(L, 4) ? NULL : outcome->threads[check_position(L, 4, outcome->thread_count)];
+    const bina_thread *thread =
+        lua_isnoneornil(L, 4) ? NULL : outcome->threads[check_position(L, 4, outcome->thread_count)];
     lua_pushinteger(L, (lua_Integer)bina_counter(object, thread, (uint32_t)luaL_checkinteger(L, 3)));
     return 1;
 }
@@ -148,7 +147,8 @@ static int run_counter(lua_State *L) {
 static int run_targets(lua_State *L) {
     const bina_outcome *outcome = check_outcome(L);
     size_t count;
-    const bina_target *targets = bina_run_targets(outcome->objects[check_position(L, 2, outcome->object_count)], &count);
+    const bina_target *targets =
+        bina_run_targets(outcome->objects[check_position(L, 2, outcome->object_count)], &count);
     lua_newtable(L);
     for (const bina_target *target = targets; count--; target++) {
         lua_newtable(L);
@@ -164,7 +164,8 @@ static int run_targets(lua_State *L) {
 static int run_locate(lua_State *L) {
     const bina_outcome *outcome = check_outcome(L);
     uint64_t address = (uint64_t)luaL_checkinteger(L, 2);
-    const bina_object *object = bina_locate(outcome->threads[check_position(L, 3, outcome->thread_count)]->process, &address);
+    const bina_object *object =
+        bina_locate(outcome->threads[check_position(L, 3, outcome->thread_count)]->process, &address);
     if (!object) return 0;
     lua_pushinteger(L, (lua_Integer)address);
     lua_pushstring(L, object->path);
@@ -172,6 +173,8 @@ static int run_locate(lua_State *L) {
 }
 
 void bind_run(lua_State *L) {
-    host_new_type(L, RUN, (const luaL_Reg[]){{"counter", run_counter}, {"targets", run_targets}, {"locate", run_locate}, {0}}, free_run);
+    host_new_type(L, RUN,
+                  (const luaL_Reg[]){{"counter", run_counter}, {"targets", run_targets}, {"locate", run_locate}, {0}},
+                  free_run);
     host_add_library(L, "_host", (const luaL_Reg[]){{"run", start_run}, {0}});
 }

@@ -14,6 +14,7 @@ void bind_all(lua_State *L) {
     bind_plugin(L);
     bind_sys(L);
     bind_ffi(L);
+    bind_patch(L);
 }
 
 void host_add_library(lua_State *L, const char *name, const luaL_Reg *functions) {

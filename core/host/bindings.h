@@ -20,6 +20,7 @@ void bind_output(lua_State *L);
 void bind_plugin(lua_State *L);
 void bind_sys(lua_State *L);
 void bind_ffi(lua_State *L);
+void bind_patch(lua_State *L);
 
 /* Adds functions to `bina.NAME`, making that table if need be. */
 void host_add_library(lua_State *L, const char *name, const luaL_Reg *functions);

@@ -74,8 +74,10 @@ static void append_manifest(elf_writer *w) {
         buffer_add(&job->bytes, job->tables[t].at, job->tables[t].size);
     }
     memcpy(job->bytes.at + start, &job->manifest, sizeof job->manifest);
-    add_section(w, MANIFEST_SECTION,
-                (Elf64_Shdr){.sh_type = SHT_PROGBITS, .sh_offset = start, .sh_size = job->bytes.size - start, .sh_addralign = 8});
+    add_section(
+        w, MANIFEST_SECTION,
+        (Elf64_Shdr){
+            .sh_type = SHT_PROGBITS, .sh_offset = start, .sh_size = job->bytes.size - start, .sh_addralign = 8});
 }
 
 /* Moves a section to the end of the file, where it can grow. */
@@ -97,7 +99,12 @@ static uint16_t symbol_table(elf_writer *w) {
             return i;
     }
     uint16_t strings = add_section(w, ".strtab", (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_addralign = 1});
-    return add_section(w, ".symtab", (Elf64_Shdr){.sh_type = SHT_SYMTAB, .sh_link = strings, .sh_info = 1, .sh_addralign = 8, .sh_entsize = sizeof(Elf64_Sym)});
+    return add_section(w, ".symtab",
+                       (Elf64_Shdr){.sh_type = SHT_SYMTAB,
+                                    .sh_link = strings,
+                                    .sh_info = 1,
+                                    .sh_addralign = 8,
+                                    .sh_entsize = sizeof(Elf64_Sym)});
 }
 
 /* Moved code gets the names of the old, for debuggers and profilers. */
@@ -109,11 +116,12 @@ static void append_symbols(elf_writer *w) {
     for (uint32_t i = 0; i < job->symbols.count; i++) {
         const moved_symbol *moved = &job->symbols.at[i];
         const char *name = job->file->binary.functions[moved->function].name;
-        symbols[i] = (Elf64_Sym){.st_name = (uint32_t)(buffer_add(&job->bytes, name, strlen(name) + 1) - w->sections.at[strings].sh_offset),
-                                 .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
-                                 .st_shndx = w->text_section,
-                                 .st_value = w->sections.at[w->text_section].sh_addr + moved->offset,
-                                 .st_size = moved->size};
+        symbols[i] = (Elf64_Sym){
+            .st_name = (uint32_t)(buffer_add(&job->bytes, name, strlen(name) + 1) - w->sections.at[strings].sh_offset),
+            .st_info = ELF64_ST_INFO(STB_GLOBAL, STT_FUNC),
+            .st_shndx = w->text_section,
+            .st_value = w->sections.at[w->text_section].sh_addr + moved->offset,
+            .st_size = moved->size};
     }
     w->sections.at[strings].sh_size = job->bytes.size - w->sections.at[strings].sh_offset;
     move_to_end(w, table, sizeof *symbols);
@@ -124,7 +132,8 @@ static void append_symbols(elf_writer *w) {
 static void append_section_table(elf_writer *w) {
     buffer *file = &w->job->bytes;
     uint16_t names = header_of(w->job)->e_shstrndx;
-    if (!names || names >= w->text_section) names = add_section(w, ".shstrtab", (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_addralign = 1});
+    if (!names || names >= w->text_section)
+        names = add_section(w, ".shstrtab", (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_addralign = 1});
     w->sections.at[names].sh_offset = buffer_add(file, w->names.at, w->names.count);
     w->sections.at[names].sh_size = w->names.count;
     size_t start = buffer_align(file, 8);
@@ -157,7 +166,8 @@ static bool drop_a_segment(Elf64_Phdr *segments, uint16_t *count) {
     return true;
 }
 
-static Elf64_Phdr segment_for(const Elf64_Shdr *first, const Elf64_Shdr *last, uint32_t type, uint32_t flags, uint64_t alignment) {
+static Elf64_Phdr segment_for(const Elf64_Shdr *first, const Elf64_Shdr *last, uint32_t type, uint32_t flags,
+                              uint64_t alignment) {
     uint64_t size = last->sh_offset + last->sh_size - first->sh_offset;
     return (Elf64_Phdr){type, flags, first->sh_offset, first->sh_addr, first->sh_addr, size, size, alignment};
 }
@@ -167,9 +177,11 @@ static bool add_segments(elf_writer *w) {
     uint16_t count = header_of(w->job)->e_phnum, at = 0;
     const Elf64_Shdr *text = &w->sections.at[w->text_section], *index = text + AREA_FRAME_INDEX;
     if (!drop_a_segment(segments, &count))
-        return fail(w->job->error, "%s has no program header to spare; link it with --build-id", w->job->file->binary.path);
+        return fail(w->job->error, "%s has no program header to spare; link it with --build-id",
+                    w->job->file->binary.path);
     for (uint16_t i = count; i-- > 0;) /* loads are listed by address */
-        if (segments[i].p_type == PT_LOAD && (segments[i].p_vaddr > text->sh_addr || !at)) at = i + (segments[i].p_vaddr < text->sh_addr);
+        if (segments[i].p_type == PT_LOAD && (segments[i].p_vaddr > text->sh_addr || !at))
+            at = i + (segments[i].p_vaddr < text->sh_addr);
     memmove(segments + at + 1, segments + at, (size_t)(count++ - at) * sizeof *segments);
     segments[at] = segment_for(text, index, PT_LOAD, PF_R | PF_X, PAGE);
 
@@ -177,7 +189,8 @@ static bool add_segments(elf_writer *w) {
     if (at == count && drop_a_segment(segments, &count)) at = count++;
     if (at < count) segments[at] = segment_for(index, index, PT_GNU_EH_FRAME, PF_R, 4);
     return at < count || !w->job->file->fdes.count ||
-           fail(w->job->error, "%s has no program header to spare; link it with --eh-frame-hdr", w->job->file->binary.path);
+           fail(w->job->error, "%s has no program header to spare; link it with --eh-frame-hdr",
+                w->job->file->binary.path);
 }
 
 bool write_elf(rewrite *job) {

@@ -70,8 +70,10 @@ static void place_labels(emitter *e) {
     size_t start = e->out->areas[AREA_TEXT].size;
     for (unsigned level = 0; level < ASIDE_LEVELS; level++) {
         EACH_ITEM(it, e->sections[level]) {
-            if (it->kind == ITEM_LABEL) ((uint32_t *)e->labels.at)[it->value] = (uint32_t)(start + it->at);
-            else if (it->kind == ITEM_ALIGN) it->size = (uint8_t)(-(start + it->at) % it->value);
+            if (it->kind == ITEM_LABEL)
+                ((uint32_t *)e->labels.at)[it->value] = (uint32_t)(start + it->at);
+            else if (it->kind == ITEM_ALIGN)
+                it->size = (uint8_t)(-(start + it->at) % it->value);
             start += it->size;
         }
         start += e->sections[level].bytes.size;

@@ -38,7 +38,8 @@ static void guess_weights(builder *b) {
         uint32_t index = cfg->order[i];
         const bina_block *block = &cfg->blocks[index];
         double weight = b->block_weights[index] *= heads_loop(cfg, index) ? TRIPS : 1, total = 0;
-        for (uint32_t e = block->first_out; e < block->first_out + block->out_count; e++) total += odds_of(cfg, &cfg->edges[e]);
+        for (uint32_t e = block->first_out; e < block->first_out + block->out_count; e++)
+            total += odds_of(cfg, &cfg->edges[e]);
         for (uint32_t e = block->first_out; e < block->first_out + block->out_count; e++) {
             b->edge_weights[e] = weight * odds_of(cfg, &cfg->edges[e]) / total;
             if (!cfg->edges[e].back) b->block_weights[cfg->edges[e].to] += b->edge_weights[e];
@@ -52,7 +53,8 @@ static void add_arc(builder *b, uint32_t from, uint32_t to, place at, uint32_t i
 
 static bool may_not_come_back(const bina_cfg *cfg, const bina_insn *insn) {
     const bina_binary *binary = cfg->function->binary;
-    return is_call(insn) || (insn->size == 2 && codegen_of(binary)->is_syscall(bytes_at(binary, insn->address), insn->size));
+    return is_call(insn) ||
+           (insn->size == 2 && codegen_of(binary)->is_syscall(bytes_at(binary, insn->address), insn->size));
 }
 
 static void add_block(builder *b, uint32_t index, bool trips) {
@@ -105,8 +107,10 @@ static void choose_tree(flow_graph *graph, arena *memory) {
         arc *a = &graph->arcs.at[ranks[i].arc];
         uint32_t from = root_of(parents, a->from), to = root_of(parents, a->to);
         if (a->role == ARC_TRIPS) continue;
-        if (from == to) graph->counter_count++;
-        else a->role = ARC_SOLVED;
+        if (from == to)
+            graph->counter_count++;
+        else
+            a->role = ARC_SOLVED;
         parents[from] = to;
     }
 }
@@ -117,7 +121,8 @@ flow_graph flow_graph_of(const bina_cfg *cfg, bool trips, arena *memory) {
     for (uint32_t block = 0; block < cfg->block_count; block++)
         if (block_is_moved(&b.form, block)) add_block(&b, block, trips);
     choose_tree(&b.graph, memory);
-    const uint64_t facts[] = {cfg->function->address, cfg->insn_count, cfg->edge_count, b.graph.arcs.count, b.graph.counter_count};
+    const uint64_t facts[] = {cfg->function->address, cfg->insn_count, cfg->edge_count, b.graph.arcs.count,
+                              b.graph.counter_count};
     b.graph.shape = (uint32_t)digest(facts, sizeof facts, 0) << 2 | (trips ? SHAPE_HAS_TRIPS : 0) | 1;
     return b.graph;
 }
@@ -142,7 +147,8 @@ static bool add_flow(bina_plan *plan, void *data) {
     if (r->function->binary != plan->binary) return plan_fail(plan, "%s belongs to another binary", r->function->name);
     const bina_cfg *cfg = graph_of(r->function);
     const flow_graph graph = flow_graph_of(cfg, r->flags & BINA_PROFILE_TRIPS, &r->memory);
-    uint32_t counter = plan_counters(plan, (counter_group){r->function->address, 0, graph.counter_count, BINA_COUNTERS_PLAIN, graph.shape});
+    uint32_t counter = plan_counters(
+        plan, (counter_group){r->function->address, 0, graph.counter_count, BINA_COUNTERS_PLAIN, graph.shape});
     for (const arc *a = graph.arcs.at; a < graph.arcs.at + graph.arcs.count; a++) {
         if (a->role == ARC_COUNTED) plan_place(plan, r->function, a->at, a->index, 0, PROBE_COUNT, counter++);
         if (a->role == ARC_TRIPS) plan_trips(plan, &cfg->loops[cfg->blocks[a->index].loop], graph.shape);

@@ -32,8 +32,10 @@ static void advance(machine *m, uint64_t steps) {
 
 static void read_register_rule(machine *m, uint8_t opcode, reader start, reader *in) {
     uint64_t column = read_uleb(in);
-    if (opcode == DW_CFA_expression || opcode == DW_CFA_val_expression) read_span(in, read_uleb(in));
-    else if (opcode != DW_CFA_undefined && opcode != DW_CFA_same_value) read_uleb(in); /* as long as a signed one */
+    if (opcode == DW_CFA_expression || opcode == DW_CFA_val_expression)
+        read_span(in, read_uleb(in));
+    else if (opcode != DW_CFA_undefined && opcode != DW_CFA_same_value)
+        read_uleb(in); /* as long as a signed one */
     set_rule(m, column, keep_rule(m, start, in));
 }
 
@@ -104,25 +106,33 @@ static void write_rule(buffer *to, const frame_table *table, uint32_t rule) {
 static void write_frame_address(buffer *to, const cie *common, const frame_row *from, const frame_row *row) {
     bool same_column = !from->expression && from->column == row->column;
     if (same_column && from->offset == row->offset) return;
-    if (row->offset < 0) buffer_number(to, same_column ? DW_CFA_def_cfa_offset_sf : DW_CFA_def_cfa_sf, 1);
-    else buffer_number(to, same_column ? DW_CFA_def_cfa_offset : DW_CFA_def_cfa, 1);
+    if (row->offset < 0)
+        buffer_number(to, same_column ? DW_CFA_def_cfa_offset_sf : DW_CFA_def_cfa_sf, 1);
+    else
+        buffer_number(to, same_column ? DW_CFA_def_cfa_offset : DW_CFA_def_cfa, 1);
     if (!same_column) buffer_uleb(to, row->column);
-    if (row->offset < 0) buffer_sleb(to, common->data_factor ? row->offset / common->data_factor : 0);
-    else buffer_uleb(to, (uint64_t)row->offset);
+    if (row->offset < 0)
+        buffer_sleb(to, common->data_factor ? row->offset / common->data_factor : 0);
+    else
+        buffer_uleb(to, (uint64_t)row->offset);
 }
 
 void write_frame_change(buffer *to, const frame_table *table, const cie *common, const frame_row *from,
                         const frame_row *row) {
-    if (!row->expression) write_frame_address(to, common, from, row);
-    else if (row->expression != from->expression) write_rule(to, table, row->expression);
+    if (!row->expression)
+        write_frame_address(to, common, from, row);
+    else if (row->expression != from->expression)
+        write_rule(to, table, row->expression);
     if (row->arguments_size != from->arguments_size) {
         buffer_number(to, DW_CFA_GNU_args_size, 1);
         buffer_uleb(to, row->arguments_size);
     }
     for (unsigned column = 0; column < FRAME_COLUMNS; column++) {
         if (row->rules[column] == from->rules[column]) continue;
-        if (row->rules[column]) write_rule(to, table, row->rules[column]);
-        else buffer_number(to, DW_CFA_restore | column, 1);
+        if (row->rules[column])
+            write_rule(to, table, row->rules[column]);
+        else
+            buffer_number(to, DW_CFA_restore | column, 1);
     }
 }
 

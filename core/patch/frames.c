@@ -62,11 +62,15 @@ static size_t begin_fde(frame_writer *self, const cie *common, location code, ui
     output_field(self->out, AREA_FRAMES, FIX_RELATIVE, code, 0);
     buffer_number(frames, size, 4);
     buffer_uleb(frames, has_lsda(common) ? 4 : 0);
-    if (table) output_field(self->out, AREA_FRAMES, FIX_RELATIVE, *table, 0);
-    else if (has_lsda(common)) buffer_number(frames, 0, 4);
+    if (table)
+        output_field(self->out, AREA_FRAMES, FIX_RELATIVE, *table, 0);
+    else if (has_lsda(common))
+        buffer_number(frames, 0, 4);
     indexed_frame entry = {code.value, {AREA_FRAMES, start}};
-    if (code.area == AREA_TEXT) PUSH(&self->memory, self->new_index, entry);
-    else PUSH(&self->memory, self->old_index, entry);
+    if (code.area == AREA_TEXT)
+        PUSH(&self->memory, self->new_index, entry);
+    else
+        PUSH(&self->memory, self->old_index, entry);
     return start;
 }
 
@@ -185,7 +189,8 @@ static void write_stretch(frame_writer *self, const fde *entry, const stretch *s
     uint32_t offset = s->first->offset, depth = 0;
     for (const mark *m = s->first; m < s->end; m++) {
         const frame_row *old = frame_row_at(&self->table, m->origin);
-        if ((old == source && m->depth == depth) || m->offset == (m + 1 < s->end ? m[1].offset : s->end_offset)) continue;
+        if ((old == source && m->depth == depth) || m->offset == (m + 1 < s->end ? m[1].offset : s->end_offset))
+            continue;
         frame_row row = *old;
         if (row.column == self->file->arch->dwarf_stack_pointer) row.offset += m->depth;
         write_advance(frames, m->offset - offset);

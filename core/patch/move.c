@@ -8,7 +8,9 @@ enum { CODE_ALIGNMENT = 16 };
 
 static const bina_binary *binary_of(const mover *m) { return m->cfg->function->binary; }
 
-static bina_regs live_at_block(const mover *m, uint32_t block) { return live_before(m, m->cfg->blocks[block].first_insn); }
+static bina_regs live_at_block(const mover *m, uint32_t block) {
+    return live_before(m, m->cfg->blocks[block].first_insn);
+}
 
 static uint32_t edge_of_kind(const bina_cfg *cfg, const bina_block *block, bina_edge_kind kind) {
     for (uint32_t edge = block->first_out; edge < block->first_out + block->out_count; edge++)
@@ -95,8 +97,10 @@ static void emit_approaches(mover *m, uint32_t index, bool taken) {
         uint32_t edge = i ? m->cfg->incoming[block->first_in + i - 1] : BINA_NONE;
         if (i && (!edge_has_stub(m, edge) || !block_is_moved(&m->shape, m->cfg->edges[edge].from))) continue;
         if (taken) begin_aside(m->e);
-        if (i) emit_edge_stub(m, edge);
-        else emit_doors(m, index);
+        if (i)
+            emit_edge_stub(m, edge);
+        else
+            emit_doors(m, index);
         if (taken) {
             emit_branch(m->e, ALWAYS, inner);
             end_aside(m->e);
@@ -104,8 +108,10 @@ static void emit_approaches(mover *m, uint32_t index, bool taken) {
         taken = true;
     }
     if (is_inner_loop_start(m, index) && block->address % 8 == 0 && !m->traced) emit_alignment(m->e, CODE_ALIGNMENT);
-    if (doors && empty) emit_doors(m, index);
-    else if (!doors) emit_label(m->e, door_of(m, m->version, index, DOOR_BARE));
+    if (doors && empty)
+        emit_doors(m, index);
+    else if (!doors)
+        emit_label(m->e, door_of(m, m->version, index, DOOR_BARE));
     emit_label(m->e, inner);
     m->holding = m->traced;
 }
@@ -139,7 +145,8 @@ static bool may_fork_unseen(const mover *m, uint32_t insn) {
     if (!m->job->guards || (!binary_of(m)->interpreter && binary_of(m)->kind == BINA_EXECUTABLE)) return false;
     bina_op op;
     bina_decode_at(binary_of(m), m->cfg->insns[insn].address, &op);
-    const bina_function *callee = op.flow == BINA_FLOW_CALL ? bina_function_at(binary_of(m), (uint64_t)op.operands[0].value) : NULL;
+    const bina_function *callee =
+        op.flow == BINA_FLOW_CALL ? bina_function_at(binary_of(m), (uint64_t)op.operands[0].value) : NULL;
     if (!callee || !m->job->facts[callee->index].moved) return true;
     const bina_cfg *cfg = graph_of(callee);
     for (const bina_call *call = cfg->calls; call < cfg->calls + cfg->call_count; call++)
@@ -154,7 +161,9 @@ static void emit_plain(mover *m, uint32_t index) {
     if (!emit_replacement(m, index)) emit_original(m, index);
     uint32_t next = index < last_insn(block) ? BINA_NONE : edge_of_kind(m->cfg, block, BINA_EDGE_NEXT);
     bool goes_on = index < last_insn(block) || next != BINA_NONE;
-    m->e->live = !goes_on ? ~(bina_regs)0 : next == BINA_NONE ? live_before(m, index + 1) : live_at_block(m, m->cfg->edges[next].to);
+    m->e->live = !goes_on            ? ~(bina_regs)0
+                 : next == BINA_NONE ? live_before(m, index + 1)
+                                     : live_at_block(m, m->cfg->edges[next].to);
     emit_origin(m->e, goes_on ? insn->address + insn->size : insn->address, 0);
     if (is_call(insn) && may_fork_unseen(m, index)) m->target->guard_return(m->e);
     trace_after(m, index);
@@ -318,7 +327,8 @@ static void move(void *data) {
     m->direct = NEW(&m->memory, bool, cfg->edge_count);
     for (uint32_t i = 0; i < cfg->edge_count; i++) {
         const bina_edge *edge = &cfg->edges[i];
-        bool same_jump = i && edge->kind == BINA_EDGE_TABLE && edge[-1].kind == edge->kind && edge[-1].from == edge->from;
+        bool same_jump =
+            i && edge->kind == BINA_EDGE_TABLE && edge[-1].kind == edge->kind && edge[-1].from == edge->from;
         m->direct[i] = same_jump ? m->direct[i - 1] : edge_is_direct(cfg, edge);
     }
     emitter_start(m->e);

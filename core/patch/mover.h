@@ -43,10 +43,10 @@ typedef struct mover {
 
     /* While tracing. */
     bool traced, holding;
-    bina_reg temporary;   /* spilled for the present event, or BINA_NO_REG */
-    uint32_t unchecked;   /* at most this many bytes were written since the limit was looked at */
+    bina_reg temporary;     /* spilled for the present event, or BINA_NO_REG */
+    uint32_t unchecked;     /* at most this many bytes were written since the limit was looked at */
     uint32_t *unchecked_at; /* the same at the start of each block */
-    bina_op *ops;         /* of the present block */
+    bina_op *ops;           /* of the present block */
     struct {
         uint32_t end;         /* its instructions stop here */
         unsigned word, words; /* the next value, and the length of the event */

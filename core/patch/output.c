@@ -13,8 +13,10 @@ size_t buffer_add(buffer *to, const void *bytes, size_t size) {
         to->at = grown;
         to->capacity = capacity;
     }
-    if (bytes) memcpy(to->at + to->size, bytes, size);
-    else memset(to->at + to->size, 0, size);
+    if (bytes)
+        memcpy(to->at + to->size, bytes, size);
+    else
+        memset(to->at + to->size, 0, size);
     return (to->size += size) - size;
 }
 
@@ -79,7 +81,8 @@ static bool resolve(output *out, const fixup *entry) {
     }
     memcpy(&wide, field, sizeof wide);
     value += wide;
-    if (entry->kind != FIX_ULEB) memcpy(field, &value, sizeof value);
+    if (entry->kind != FIX_ULEB)
+        memcpy(field, &value, sizeof value);
     else
         for (int i = 0; i < LONG_ULEB; i++, value >>= 7) field[i] = (value & 0x7f) | (i + 1 < LONG_ULEB) << 7;
     return true;
@@ -94,7 +97,7 @@ bool output_resolve(output *out) {
     return true;
 }
 
-void output_free(output *out) {
+void output_release(output *out) {
     for (area a = 0; a < AREA_COUNT; a++) free(out->areas[a].at);
     free(out->fixups.at);
     free(out->arrivals.at);

@@ -39,7 +39,7 @@ typedef enum fixup_kind {
     FIX_32,
     FIX_64,
     FIX_BACKWARDS, /* 64 bits, from the target to the field; comes before a FIX_ULEB to give it another base */
-    FIX_ULEB /* LONG_ULEB bytes, from the field's own address, modulo 2^64 */
+    FIX_ULEB       /* LONG_ULEB bytes, from the field's own address, modulo 2^64 */
 } fixup_kind;
 
 enum { LONG_ULEB = 10 };
@@ -72,6 +72,6 @@ uint64_t output_place(output *out, uint64_t start);
 
 /* Fills in all fields. False if one cannot reach its target. */
 bool output_resolve(output *out);
-void output_free(output *out);
+void output_release(output *out);
 
 #endif

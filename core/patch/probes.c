@@ -95,9 +95,12 @@ void emit_probes(mover *m, place at, uint32_t index, uint32_t insn, uint32_t nex
     EACH_PROBE(p, m, at, index) {
         if (p->kind == PROBE_SWITCH || p->kind == PROBE_REPLACE) continue;
         if (p->kind != PROBE_COUNT) release_cursor(m);
-        if (p->kind == PROBE_COUNT) m->target->count(m->e, p->operand);
-        else if (p->kind == PROBE_TRIPS) m->target->trips(m->e, p->operand);
-        else emit_detailed(m, p, insn);
+        if (p->kind == PROBE_COUNT)
+            m->target->count(m->e, p->operand);
+        else if (p->kind == PROBE_TRIPS)
+            m->target->trips(m->e, p->operand);
+        else
+            emit_detailed(m, p, insn);
     }
     m->e->live = live;
     if (switches && at != AT_BLOCK) emit_switch(m, next);

@@ -11,7 +11,7 @@ enum {
     TAKEN = 4,
     LANDING = 8 /* a jump may still come here */
 };
-enum { HOP_REACH = 120, PADDING_ALIGNMENT = 8 };
+enum { HOP_REACH = 120, PADDING_ALIGNMENT = 8, LONGEST_READ = 16 };
 
 typedef struct {
     rewrite *job;
@@ -31,16 +31,19 @@ static void change(const redirection *r, uint64_t address, size_t size, uint8_t 
     for (size_t i = 0; i < size && i < available; i++) map[i] = (map[i] & ~clear) | set;
 }
 
-/* Bytes after a function are free if they are all filler and lead up to an aligned function. */
+/* Bytes after a function are free if they are all filler that nothing refers to, and lead up to an aligned function. */
 static void mark_padding(const redirection *r, const bina_range *part) {
     const bina_binary *binary = &r->job->file->binary;
     uint64_t start = part->address + part->size, end = start;
+    uint8_t filler = 0;
     while (!bina_function_at(binary, end)) {
         size_t available;
         const uint8_t *bytes = bina_bytes(binary, end, &available);
         arch_step step = {0};
         if (bytes) r->job->file->arch->step(bytes, available, end, &step);
-        if (!step.padding || end - start > 64) return;
+        if (!step.padding || end - start > 64 || r->job->references[bytes - r->job->file->file.bytes]) return;
+        if (step.size == 1 && filler && *bytes != filler) return; /* a linker uses one kind */
+        if (step.size == 1) filler = *bytes;
         end += step.size;
     }
     if (end % PADDING_ALIGNMENT == 0) change(r, start, end - start, 0, COVERABLE | DEAD);
@@ -48,8 +51,8 @@ static void mark_padding(const redirection *r, const bina_range *part) {
 
 static void mark_landings(const redirection *r, const bina_cfg *cfg) {
     for (const bina_block *block = cfg->blocks; block < cfg->blocks + cfg->block_count; block++) {
-        bool only_falls_in = block->in_count == 1 && !block->flags &&
-                             cfg->edges[cfg->incoming[block->first_in]].kind == BINA_EDGE_NEXT;
+        bool only_falls_in =
+            block->in_count == 1 && !block->flags && cfg->edges[cfg->incoming[block->first_in]].kind == BINA_EDGE_NEXT;
         if (!only_falls_in) change(r, block->address, 1, 0, LANDING);
     }
 }
@@ -82,6 +85,9 @@ static void draw_map(const redirection *r) {
         mark_function(r, cfg, job->facts[i].moved ? DEAD : DEAD | COVERABLE, 0);
         mark_landings(r, cfg);
     }
+    for (size_t at = 0; at < job->file->file.size; at++) /* the program may read a vector's worth of its code */
+        if (job->references[at] & BYTES_READ)
+            memset(r->map + at, 0, at + LONGEST_READ < job->file->file.size ? LONGEST_READ : 1);
     for (uint32_t i = 0; i < job->inner_targets.count; i++) change(r, job->inner_targets.at[i], 1, 0, LANDING);
     for (uint32_t i = 0; i < job->ways_in.count; i++) change(r, job->ways_in.at[i].address, 1, 0, LANDING);
 }
@@ -133,8 +139,10 @@ void redirect_old_code(rewrite *job) {
     }
     VEC(const way_in *) narrow = {0};
     for (const way_in *way = ways; way < end; way++) {
-        if (room_at(&r, way->address, COVERABLE) >= size) put_jump(&r, way->address, size, destination(&r, way));
-        else PUSH(&job->memory, narrow, way);
+        if (room_at(&r, way->address, COVERABLE) >= size)
+            put_jump(&r, way->address, size, destination(&r, way));
+        else
+            PUSH(&job->memory, narrow, way);
     }
     for (uint32_t i = 0; i < narrow.count; i++)
         job->manifest.unredirected += !put_hop(&r, narrow.at[i]) && narrow.at[i]->entry;

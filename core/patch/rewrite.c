@@ -23,7 +23,8 @@ static bool tables_lie_within(const elf_file *file) {
     if (header->e_phoff > file->size || header->e_phoff % 8 || header->e_phentsize != sizeof(Elf64_Phdr) ||
         header->e_phnum > (file->size - header->e_phoff) / sizeof(Elf64_Phdr))
         return false;
-    if (header->e_shoff > file->size || header->e_shoff % 8 || header->e_shnum > (file->size - header->e_shoff) / sizeof(Elf64_Shdr))
+    if (header->e_shoff > file->size || header->e_shoff % 8 ||
+        header->e_shnum > (file->size - header->e_shoff) / sizeof(Elf64_Shdr))
         return false;
     const Elf64_Phdr *segments = (const Elf64_Phdr *)(file->bytes + header->e_phoff);
     for (const Elf64_Phdr *s = segments; s < segments + header->e_phnum; s++)
@@ -41,7 +42,8 @@ const char *refusal(const elf_file *file, bool in_run) {
     if (!fstat(file->fd, &status) && status.st_mode & (S_ISUID | S_ISGID))
         return "it is setuid or setgid, and a copy would not have its rights";
     if (fgetxattr(file->fd, "security.capability", NULL, 0) > 0) return "it has capabilities, and a copy would not";
-    if (elf_section_named(file, ".go.buildinfo") || elf_section_named(file, ".note.go.buildid") || elf_section_named(file, ".gopclntab"))
+    if (elf_section_named(file, ".go.buildinfo") || elf_section_named(file, ".note.go.buildid") ||
+        elf_section_named(file, ".gopclntab"))
         return "it is a Go program, whose runtime reads its own code by address";
     const Elf64_Shdr *loader = elf_section_named(file, ".interp");
     const uint8_t *name = loader ? elf_section_bytes(file, loader) : NULL;
@@ -72,7 +74,8 @@ static size_t add_text(buffer *to, const char *text) { return buffer_add(to, tex
 
 static const char *absolute(rewrite *job, const char *path) {
     char folder[PATH_MAX];
-    return arena_format(&job->memory, "%s%s%s", path[0] != '/' && realpath(".", folder) ? folder : "", path[0] != '/' ? "/" : "", path);
+    return arena_format(&job->memory, "%s%s%s", path[0] != '/' && realpath(".", folder) ? folder : "",
+                        path[0] != '/' ? "/" : "", path);
 }
 
 static bool check(rewrite *job) {
@@ -83,7 +86,8 @@ static bool check(rewrite *job) {
         const probe_library *library = &job->plan->libraries.at[i];
         if (library->needs)
             return fail(job->error, "%s needs %s, but in %s a probe can use no other library; build it with -nostdlib",
-                        library->path, library->needs, job->guards ? "a file that runs on its own" : "a static program");
+                        library->path, library->needs,
+                        job->guards ? "a file that runs on its own" : "a static program");
     }
     return true;
 }
@@ -96,7 +100,10 @@ static void begin(rewrite *job) {
     for (uint32_t i = 0; i < plan->probes.count; i++) job->has_runtime |= plan->probes.at[i].kind == PROBE_SWITCH;
     job->guards = alone && job->has_runtime;
     job->embeds_runtime = job->guards || (!alone && binary->kind == BINA_EXECUTABLE && !binary->interpreter);
-    job->manifest = (manifest){ABI_MAGIC, ABI_VERSION, job->options->key, digest(job->file->file.bytes, job->file->file.size, 0),
+    job->manifest = (manifest){ABI_MAGIC,
+                               ABI_VERSION,
+                               job->options->key,
+                               digest(job->file->file.bytes, job->file->file.size, 0),
                                .low = binary->section_count ? binary->sections[0].address : 0,
                                .counter_count = plan->counter_count,
                                .open_flags = job->file->debug.elf ? 0 : BINA_NO_DEBUG,
@@ -108,10 +115,13 @@ static void begin(rewrite *job) {
 
     buffer *text = &job->out.areas[AREA_TEXT], *data = &job->out.areas[AREA_DATA];
     const blob *runtime = &job->target->embedded;
-    if (job->embeds_runtime) buffer_add(text, runtime->start, (size_t)(runtime->end - runtime->start));
-    else buffer_add(text, NULL, 64); /* no function starts at 0 */
+    if (job->embeds_runtime)
+        buffer_add(text, runtime->start, (size_t)(runtime->end - runtime->start));
+    else
+        buffer_add(text, NULL, 64); /* no function starts at 0 */
     job->ready_distance = buffer_add(data, NULL, 8);
-    for (uint32_t i = 0; i < plan->libraries.count; i++) job->library_paths[i] = add_text(data, plan->libraries.at[i].path);
+    for (uint32_t i = 0; i < plan->libraries.count; i++)
+        job->library_paths[i] = add_text(data, plan->libraries.at[i].path);
     frames_start(&job->frames, job->file, &job->out);
     if (!job->embeds_runtime) return;
     uint32_t bounds[2];
@@ -145,7 +155,8 @@ static bool number_ids(rewrite *job) {
     buffer_add(groups, job->plan->groups.at, job->plan->groups.count * sizeof(counter_group));
     SORT_BY((counter_group *)groups->at, job->plan->groups.count, tag);
     return m->first_id != BINA_NONE ||
-           fail(job->error, "%s does not fit: a run has room for %d counters or event sites; use --only", job->file->binary.path, WINDOW_IDS);
+           fail(job->error, "%s does not fit: a run has room for %d counters or event sites; use --only",
+                job->file->binary.path, WINDOW_IDS);
 }
 
 /* Addresses in the data are left as offsets, for finish_settings. */
@@ -153,14 +164,20 @@ static embedded_settings begin_settings(rewrite *job) {
     const bina_plan *plan = job->plan;
     const manifest *m = &job->manifest;
     buffer *data = &job->out.areas[AREA_DATA];
-    embedded_settings settings = {.entry = plan->binary->entry, .key = m->key, .first_id = m->first_id, .id_count = m->id_count,
-                                  .counter_count = m->counter_count, .wrap_signals = m->wraps_signals, .records = plan->wants.records};
+    embedded_settings settings = {.entry = plan->binary->entry,
+                                  .key = m->key,
+                                  .first_id = m->first_id,
+                                  .id_count = m->id_count,
+                                  .counter_count = m->counter_count,
+                                  .wrap_signals = m->wraps_signals,
+                                  .records = plan->wants.records};
     if (!job->guards) return settings;
     snprintf(settings.module, sizeof settings.module, "%s", job->options->module);
     settings.path = add_text(data, absolute(job, job->options->path));
     settings.life_calls = buffer_align(data, 8);
     settings.life_call_count = plan->life_calls.count;
-    for (uint32_t i = 0; i < plan->life_calls.count; i++) add_call_description(job, &plan->details.at[plan->life_calls.at[i]]);
+    for (uint32_t i = 0; i < plan->life_calls.count; i++)
+        add_call_description(job, &plan->details.at[plan->life_calls.at[i]]);
     return settings;
 }
 
@@ -222,7 +239,7 @@ bool rewrite_file(bina_plan *plan, const rewrite_options *options, bina_coverage
     rewrite *job = &result.job;
     if (!attempt(run_steps, &result)) fail(error, "there is not enough memory to rewrite %s", file->binary.path);
     if (coverage) *coverage = result.coverage;
-    output_free(&job->out);
+    output_release(&job->out);
     emitter_free(&job->emitter);
     for (manifest_table t = 0; t < TABLE_COUNT; t++) free(job->tables[t].at);
     free(job->bytes.at);
@@ -237,7 +254,8 @@ static uint32_t place_alone(void *key, uint32_t count) {
     return key && units ? (uint32_t)(units - *(uint64_t *)key % (units - units / 8)) * UNIT_IDS : 0;
 }
 
-bool bina_plan_write(bina_plan *plan, const char *path, const char *module, bina_coverage *coverage, bina_error *error) {
+bool bina_plan_write(bina_plan *plan, const char *path, const char *module, bina_coverage *coverage,
+                     bina_error *error) {
     const image *file = image_of(plan->binary);
     struct stat old, new;
     if (!fstat(file->file.fd, &old) && !stat(path, &new) && old.st_dev == new.st_dev && old.st_ino == new.st_ino)

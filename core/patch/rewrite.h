@@ -19,7 +19,7 @@ typedef struct function_facts {
     const char *obstacle;
     uint32_t first_probe, probe_count;
     bool wanted, moved, has_syscall;
-    _Atomic bool passes_flags; /* across a call or a return, against the ABI */
+    _Atomic bool passes_flags;  /* across a call or a return, against the ABI */
     _Atomic bool runs_in_place; /* some of its old code may still run */
 } function_facts;
 
@@ -29,6 +29,8 @@ typedef struct way_in {
     uint32_t offset, function;
     bool entry;
 } way_in;
+
+enum { ADDRESS_TAKEN = 1, BYTES_READ = 2 };
 
 typedef struct moved_symbol {
     uint32_t function, offset, size;
@@ -44,8 +46,9 @@ typedef struct rewrite {
 
     bool has_runtime, embeds_runtime, guards;
     function_facts *facts;
-    probe *probes;              /* sorted */
-    address_vec inner_targets;  /* where other functions jump into the middle of one */
+    probe *probes;               /* sorted */
+    address_vec inner_targets;   /* where other functions jump into the middle of one */
+    _Atomic uint8_t *references; /* by file offset: how instructions refer to a byte of code, other than by jumping */
     VEC(way_in) ways_in;
     VEC(moved_symbol) symbols;
 
@@ -54,10 +57,10 @@ typedef struct rewrite {
     frame_writer frames;
     manifest manifest;
     buffer tables[TABLE_COUNT];
-    size_t ready_distance;           /* in the data: the way from there to the byte that says "registered" */
+    size_t ready_distance;               /* in the data: the way from there to the byte that says "registered" */
     size_t library_paths[MAX_LIBRARIES]; /* in the data */
 
-    buffer bytes;          /* the original file, being changed */
+    buffer bytes;                   /* the original file, being changed */
     uint64_t segment, segment_size; /* the new one */
     uint64_t ready;
     size_t new_strings, new_strings_size; /* a longer .dynstr in the data, if any */
@@ -84,7 +87,9 @@ size_t add_call_description(rewrite *job, const probe_detail *detail);
 bool rewrite_file(bina_plan *plan, const rewrite_options *options, bina_coverage *coverage, bina_error *error);
 
 static inline Elf64_Ehdr *header_of(const rewrite *job) { return (Elf64_Ehdr *)job->bytes.at; }
-static inline Elf64_Phdr *segments_of(const rewrite *job) { return (Elf64_Phdr *)(job->bytes.at + header_of(job)->e_phoff); }
+static inline Elf64_Phdr *segments_of(const rewrite *job) {
+    return (Elf64_Phdr *)(job->bytes.at + header_of(job)->e_phoff);
+}
 
 /* The bytes of the new file at an old address, or NULL if fewer than `size` follow in its segment. */
 void *loaded_bytes(const rewrite *job, uint64_t address, size_t size);

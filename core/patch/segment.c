@@ -12,7 +12,8 @@ void *loaded_bytes(const rewrite *job, uint64_t address, size_t size) {
     const Elf64_Phdr *segments = segments_of(job);
     for (const Elf64_Phdr *s = segments; s < segments + header_of(job)->e_phnum; s++) {
         uint64_t at = address - s->p_vaddr;
-        if (s->p_type == PT_LOAD && at < s->p_filesz && size <= s->p_filesz - at) return job->bytes.at + s->p_offset + at;
+        if (s->p_type == PT_LOAD && at < s->p_filesz && size <= s->p_filesz - at)
+            return job->bytes.at + s->p_offset + at;
     }
     return NULL;
 }
@@ -76,12 +77,15 @@ static bool make_ready_byte(rewrite *job) {
     Elf64_Phdr *segments = segments_of(job), *last = NULL;
     for (Elf64_Phdr *s = segments; s < segments + header_of(job)->e_phnum; s++)
         if (s->p_type == PT_LOAD && s->p_flags & PF_W) last = s;
-    if (!last) return fail(job->error, "%s has no writable segment, which a file that runs on its own needs", job->file->binary.path);
+    if (!last)
+        return fail(job->error, "%s has no writable segment, which a file that runs on its own needs",
+                    job->file->binary.path);
     job->ready = last->p_vaddr + last->p_memsz;
     last->p_memsz += READY_BYTES;
     Elf64_Shdr *sections = (Elf64_Shdr *)(job->bytes.at + header_of(job)->e_shoff);
     for (Elf64_Shdr *s = sections; s < sections + header_of(job)->e_shnum; s++)
-        if (s->sh_type == SHT_NOBITS && !(s->sh_flags & SHF_TLS) && s->sh_addr + s->sh_size == job->ready) s->sh_size += READY_BYTES;
+        if (s->sh_type == SHT_NOBITS && !(s->sh_flags & SHF_TLS) && s->sh_addr + s->sh_size == job->ready)
+            s->sh_size += READY_BYTES;
     return true;
 }
 
@@ -105,9 +109,12 @@ bool place_segment(rewrite *job) {
         uint64_t alignment = binary->position_independent ? 2 << 20 : PAGE;
         uint64_t room = job->segment_size + -job->segment_size % alignment;
         bool movable = binary->position_independent && (binary->interpreter || binary->kind == BINA_LIBRARY);
-        if (movable) job->manifest.shift = room;
+        if (movable)
+            job->manifest.shift = room;
         else if (low < LOWEST_ADDRESS + room)
-            return fail(job->error, "%s has over 2 GiB of variables, and no room for moved code before them; link it as a PIE", binary->path);
+            return fail(job->error,
+                        "%s has over 2 GiB of variables, and no room for moved code before them; link it as a PIE",
+                        binary->path);
         job->segment = low - room;
     }
     output_place(&job->out, job->segment);

@@ -32,14 +32,15 @@ bool edge_is_direct(const bina_cfg *cfg, const bina_edge *edge) {
 
 static bool jumps_into_old_code(const bina_cfg *cfg, uint32_t index) {
     const bina_block *block = &cfg->blocks[index];
-    if (block->flags & BINA_BLOCK_UNREACHED || cfg->insns[last_insn(block)].flow != BINA_FLOW_JUMP_INDIRECT) return false;
+    if (block->flags & BINA_BLOCK_UNREACHED || cfg->insns[last_insn(block)].flow != BINA_FLOW_JUMP_INDIRECT)
+        return false;
     if (jump_is_cloned(cfg, index)) return false;
     return block->out_count || !(block->flags & BINA_BLOCK_EXIT) ||
            cfg->flags & (BINA_BLOCK_LABEL | BINA_BLOCK_UNREACHED);
 }
 
 /* Small numbers decode as instructions that start with zeros, and compilers make none of those. */
-static bool looks_like_data(const bina_cfg *cfg) {
+bool looks_like_data(const bina_cfg *cfg) {
     if (cfg->flags & (BINA_BLOCK_INVALID | BINA_BLOCK_OVERLAPS)) return true;
     for (const bina_insn *insn = cfg->insns; insn < cfg->insns + cfg->insn_count; insn++) {
         const uint8_t *bytes = bytes_at(cfg->function->binary, insn->address);

@@ -14,6 +14,7 @@ typedef struct shape {
 } shape;
 
 shape shape_of(const bina_cfg *cfg);
+bool looks_like_data(const bina_cfg *cfg);
 
 /* Whether the jump that ends a block goes through copies of its tables. */
 bool jump_is_cloned(const bina_cfg *cfg, uint32_t block);

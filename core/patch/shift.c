@@ -36,8 +36,9 @@ static void shift_symbols(Elf64_Sym *symbols, size_t count, uint64_t shift) {
 }
 
 static bool holds_address(int64_t tag) {
-    static const int64_t tags[] = {DT_PLTGOT, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_INIT, DT_FINI, DT_JMPREL, DT_INIT_ARRAY,
-                                   DT_FINI_ARRAY, DT_PREINIT_ARRAY, DT_RELR, DT_VERSYM, DT_VERDEF, DT_VERNEED};
+    static const int64_t tags[] = {DT_PLTGOT,        DT_HASH, DT_STRTAB, DT_SYMTAB,     DT_RELA,
+                                   DT_INIT,          DT_FINI, DT_JMPREL, DT_INIT_ARRAY, DT_FINI_ARRAY,
+                                   DT_PREINIT_ARRAY, DT_RELR, DT_VERSYM, DT_VERDEF,     DT_VERNEED};
     for (size_t i = 0; i < LENGTH(tags); i++)
         if (tags[i] == tag) return true;
     return tag >= DT_ADDRRNGLO && tag <= DT_ADDRRNGHI;
@@ -55,9 +56,11 @@ void shift_image(rewrite *job, uint64_t shift) {
     for (Elf64_Shdr *s = sections; s < sections + header->e_shnum; s++) {
         void *bytes = job->bytes.at + s->sh_offset;
         if (!elf_section_bytes(&job->file->file, s)) bytes = NULL;
-        if (bytes && (s->sh_type == SHT_SYMTAB || s->sh_type == SHT_DYNSYM)) shift_symbols(bytes, s->sh_size / sizeof(Elf64_Sym), shift);
+        if (bytes && (s->sh_type == SHT_SYMTAB || s->sh_type == SHT_DYNSYM))
+            shift_symbols(bytes, s->sh_size / sizeof(Elf64_Sym), shift);
         if (!(s->sh_flags & SHF_ALLOC)) continue;
-        if (bytes && s->sh_type == SHT_RELA) shift_relocations(job, bytes, s->sh_size / sizeof(Elf64_Rela), shift, s->sh_addr == lazy_table);
+        if (bytes && s->sh_type == SHT_RELA)
+            shift_relocations(job, bytes, s->sh_size / sizeof(Elf64_Rela), shift, s->sh_addr == lazy_table);
         if (bytes && s->sh_type == SHT_RELR) shift_packed_relocations(job, bytes, s->sh_size / 8, shift);
         s->sh_addr += shift;
     }

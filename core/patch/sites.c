@@ -77,14 +77,16 @@ static bina_reg take_temporary(mover *m, uint32_t insn) {
     if (dead) return (bina_reg)__builtin_ctzll(dead);
     bina_regs choices = m->target->temporary_choices & others & ~touched(op_at(m, insn));
     if (!choices) choices = isa_of(m)->general & others & ~touched(op_at(m, insn));
-    for (uint32_t i = insn + 1; i < m->site.end && choices & ~touched(op_at(m, i)); i++) choices &= ~touched(op_at(m, i));
+    for (uint32_t i = insn + 1; i < m->site.end && choices & ~touched(op_at(m, i)); i++)
+        choices &= ~touched(op_at(m, i));
     m->temporary = (bina_reg)__builtin_ctzll(choices);
     m->target->spill(m->e, m->temporary);
     return m->temporary;
 }
 
 static void put_value(mover *m, uint32_t insn, probe_value value) {
-    bool plain = value.index == NO_REGISTER && value.base < LOAD_BIAS && !value.constant && !value.thread_local && !value.narrow;
+    bool plain =
+        value.index == NO_REGISTER && value.base < LOAD_BIAS && !value.constant && !value.thread_local && !value.narrow;
     bina_reg from = value.base;
     bool needs_cursor = value.base == m->e->cursor || value.index == m->e->cursor;
     if (!plain || needs_cursor) {
@@ -105,8 +107,10 @@ static void commit(mover *m) {
 
 static const bina_operand *next_access(const mover *m, const bina_op *op, const bina_operand *after) {
     if (!m->job->plan->wants.addresses) return NULL;
-    for (const bina_operand *operand = after ? after + 1 : op->operands; operand < op->operands + op->operand_count; operand++)
-        if (operand->kind == BINA_MEMORY && operand->flags & (BINA_READ | BINA_WRITE) && operand->segment != 'g') return operand;
+    for (const bina_operand *operand = after ? after + 1 : op->operands; operand < op->operands + op->operand_count;
+         operand++)
+        if (operand->kind == BINA_MEMORY && operand->flags & (BINA_READ | BINA_WRITE) && operand->segment != 'g')
+            return operand;
     return NULL;
 }
 
@@ -138,7 +142,8 @@ static unsigned access_count(const mover *m, const bina_op *op) {
 static uint32_t site_end(const mover *m, uint32_t first) {
     uint32_t last = last_insn(&m->cfg->blocks[m->cfg->insns[first].block]), insn = first;
     if (stands_alone(m, op_at(m, first))) return first + 1;
-    for (unsigned accesses = access_count(m, op_at(m, first)); insn < last && insn - first < MOST_INSTRUCTIONS; insn++) {
+    for (unsigned accesses = access_count(m, op_at(m, first)); insn < last && insn - first < MOST_INSTRUCTIONS;
+         insn++) {
         const bina_op *op = op_at(m, insn);
         if (calls(op) || op->flags & BINA_OP_SYSCALL || stands_alone(m, op + 1)) break;
         if (has_probes(m, AT_AFTER, insn, PROBE_TRIPS) || has_probes(m, AT_BEFORE, insn + 1, PROBE_TRIPS)) break;
@@ -151,9 +156,11 @@ static void describe_accesses(mover *m, const bina_op *op, stored_site *site, ui
     EACH_ACCESS(operand, m, op) {
         bool stack = operand->base == isa_of(m)->stack_pointer;
         bool returns = stack && operand->flags & BINA_HIDDEN && op->flow != BINA_FLOW_NEXT;
-        stored_access access = {(uint16_t)(op->address - start), lanes.count ? operand->element_size : operand->size, .lanes = lanes};
+        stored_access access = {(uint16_t)(op->address - start), lanes.count ? operand->element_size : operand->size,
+                                .lanes = lanes};
         if (lanes.index_size) access.size = operand->size;
-        access.flags = (operand->flags & BINA_READ ? BINA_ACCESS_LOAD : 0) | (operand->flags & BINA_WRITE ? BINA_ACCESS_STORE : 0) |
+        access.flags = (operand->flags & BINA_READ ? BINA_ACCESS_LOAD : 0) |
+                       (operand->flags & BINA_WRITE ? BINA_ACCESS_STORE : 0) |
                        (op->flags & BINA_OP_ATOMIC ? BINA_ACCESS_ATOMIC : 0) | (stack ? BINA_ACCESS_STACK : 0) |
                        (returns ? BINA_ACCESS_RETURN : 0);
         BUFFER_ADD(&m->job->tables[TABLE_ACCESSES], access);
@@ -172,7 +179,8 @@ static uint32_t describe_site(mover *m, uint32_t first) {
                         .insn_count = (uint16_t)(m->site.end - first),
                         .kind = m->site.kind};
     site.flags = (op == m->ops ? BINA_SITE_STARTS_BLOCK : 0) | (calls(last) ? BINA_SITE_CALLS : 0) |
-                 (last->flow == BINA_FLOW_RETURN ? BINA_SITE_RETURNS : 0) | (last->flow == BINA_FLOW_BRANCH ? BINA_SITE_BRANCHES : 0);
+                 (last->flow == BINA_FLOW_RETURN ? BINA_SITE_RETURNS : 0) |
+                 (last->flow == BINA_FLOW_BRANCH ? BINA_SITE_BRANCHES : 0);
     for (const bina_op *each = op; each <= last; each++) describe_accesses(m, each, &site, op->address, lanes);
     m->site.words = 1 + site.access_count * (m->site.kind == BINA_SITE_STRING ? 2 : 1);
     if (m->site.kind == BINA_SITE_VECTOR) {

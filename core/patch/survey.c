@@ -37,6 +37,7 @@ static const char *find_obstacle(const rewrite *job, const bina_cfg *cfg, functi
     const bina_binary *binary = &job->file->binary;
     const shape form = shape_of(cfg);
     if (!cfg->block_count) return "it has no instructions";
+    if (cfg->function->guessed && looks_like_data(cfg)) return "nothing calls it by name, and it may be data";
     if (form.open || cfg->flags & (BINA_BLOCK_UNREACHED | BINA_BLOCK_OVERLAPS)) facts->runs_in_place = true;
     for (uint32_t i = 0; i < cfg->insn_count; i++) {
         const bina_insn *insn = &cfg->insns[i];
@@ -53,11 +54,25 @@ static const char *find_obstacle(const rewrite *job, const bina_cfg *cfg, functi
     return NULL;
 }
 
+static void find_references(rewrite *job, const bina_cfg *cfg) {
+    const bina_binary *binary = &job->file->binary;
+    for (const bina_insn *insn = cfg->insns; insn < cfg->insns + cfg->insn_count; insn++) {
+        if (insn->flow != BINA_FLOW_NEXT || insn->size <= sizeof(int32_t)) continue;
+        arch_step step;
+        job->file->arch->step(bytes_at(binary, insn->address), insn->size, insn->address, &step);
+        const bina_section *section = step.target ? bina_section_at(binary, step.target) : NULL;
+        if (section && section->executable && section->bytes)
+            job->references[bytes_at(binary, step.target) - job->file->file.bytes] |=
+                step.takes_address ? ADDRESS_TAKEN : BYTES_READ;
+    }
+}
+
 static void survey_function(size_t index, void *data) {
     rewrite *job = data;
     function_facts *facts = &job->facts[index];
     const bina_cfg *cfg = bina_cfg_of(&job->file->binary.functions[index]);
     facts->obstacle = cfg ? find_obstacle(job, cfg, facts) : "there was no memory to analyse it";
+    if (cfg) find_references(job, cfg);
     if (cfg && cfg->block_count && job->has_runtime) find_passed_flags(job, cfg);
 }
 
@@ -103,6 +118,7 @@ static void sort_probes(rewrite *job) {
 void survey(rewrite *job) {
     const bina_binary *binary = &job->file->binary;
     job->facts = NEW(&job->memory, function_facts, binary->function_count);
+    job->references = arena_alloc(&job->memory, job->file->file.size, 1);
     sort_probes(job);
     bina_parallel(binary->function_count, survey_function, job);
     spread_passed_flags(job);

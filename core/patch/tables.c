@@ -20,8 +20,10 @@ static uint64_t guess_target(const mover *m, const bina_table *table, uint32_t i
     int32_t narrow;
     if (!bytes || available < table->entry_size) return 0;
     memcpy(&narrow, bytes, sizeof narrow);
-    if (table->entry_size == 4) target = (uint64_t)(int64_t)narrow;
-    else if (!image_pointer(m->job->file, address, &target)) return 0;
+    if (table->entry_size == 4)
+        target = (uint64_t)(int64_t)narrow;
+    else if (!image_pointer(m->job->file, address, &target))
+        return 0;
     target += table->base;
     return bina_insn_at(m->cfg, target) != BINA_NONE ? target : 0;
 }
@@ -41,7 +43,8 @@ static label *entry_labels(mover *m, const bina_table *table) {
 /* An interpreter jumps through one table from many places. */
 static bool equals_last_clone(const mover *m, const bina_table *table, const label *labels) {
     const bina_table *last = m->last_cloned;
-    if (!last || last->address != table->address || last->base != table->base || last->count != table->count) return false;
+    if (!last || last->address != table->address || last->base != table->base || last->count != table->count)
+        return false;
     const clone_entry *entry = m->clone_entries.at + m->last_entries;
     for (uint32_t i = 0; i < table->count; i++)
         if (labels[i] != entry[i].target) return false;

@@ -40,8 +40,6 @@ static void watch(bina_plan *plan, const char *const *names) {
     }
 }
 
-
-
 static void add_switches(bina_plan *plan) {
     const bina_binary *binary = plan->binary;
     analyse_all(plan->binary);

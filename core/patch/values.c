@@ -42,9 +42,12 @@ static bool instruction_value(bina_plan *plan, bina_point at, bina_value value, 
         *out = (probe_value){VALUE_TAKEN, target->condition(&op, bina_bytes(plan->binary, op.address, &(size_t){0}))};
         if (op.flow != BINA_FLOW_BRANCH || out->base == ALWAYS) lack = "is no conditional branch";
     } else if (value.kind == BINA_VALUE_TARGET) {
-        if (op.flow != BINA_FLOW_CALL_INDIRECT && op.flow != BINA_FLOW_JUMP_INDIRECT) lack = "is no indirect call or jump";
-        else if (op.operands[0].kind == BINA_REGISTER) register_value(plan, op.operands[0].reg, out);
-        else *out = target->address(&op.operands[0], VALUE_CONTENTS);
+        if (op.flow != BINA_FLOW_CALL_INDIRECT && op.flow != BINA_FLOW_JUMP_INDIRECT)
+            lack = "is no indirect call or jump";
+        else if (op.operands[0].kind == BINA_REGISTER)
+            register_value(plan, op.operands[0].reg, out);
+        else
+            *out = target->address(&op.operands[0], VALUE_CONTENTS);
     } else if (!operand) {
         lack = "has no such memory operand";
     } else if (value.kind == BINA_VALUE_SIZE) {

@@ -26,7 +26,8 @@ static bool write_as(const char *folder, const char *name, const uint8_t *bytes,
     if (file < 0) return false;
     char link[64];
     snprintf(link, sizeof link, "/proc/self/fd/%d", file);
-    bool done = write_all(file, bytes, size) && (!nameless || !linkat(AT_FDCWD, link, AT_FDCWD, name, AT_SYMLINK_FOLLOW));
+    bool done =
+        write_all(file, bytes, size) && (!nameless || !linkat(AT_FDCWD, link, AT_FDCWD, name, AT_SYMLINK_FOLLOW));
     int cause = errno;
     if (close(file) < 0) return false;
     errno = cause;
@@ -36,7 +37,8 @@ static bool write_as(const char *folder, const char *name, const uint8_t *bytes,
 bool write_whole_file(const char *path, const uint8_t *bytes, size_t size, mode_t mode, bina_error *error) {
     char copy[PATH_MAX], name[PATH_MAX + 32];
     struct stat status;
-    if (!stat(path, &status) && !S_ISREG(status.st_mode)) return fail(error, "cannot write %s: it is no regular file", path);
+    if (!stat(path, &status) && !S_ISREG(status.st_mode))
+        return fail(error, "cannot write %s: it is no regular file", path);
     snprintf(copy, sizeof copy, "%s", path);
     const char *folder = dirname(copy);
     unsigned long long unique = 0;

@@ -35,7 +35,8 @@ static uint64_t digest_recipe(const bina_run_options *options) {
     if (trace) hash = digest((const bool[]){trace->addresses, trace->times, trace->bursts}, 3, hash);
     for (size_t i = 0; trace && trace->watched && trace->watched[i]; i++) hash = digest_text(trace->watched[i], hash);
     Dl_info plugin;
-    if (options->plan && dladdr((void *)(uintptr_t)options->plan, &plugin)) hash = digest_file_status(plugin.dli_fname, hash);
+    if (options->plan && dladdr((void *)(uintptr_t)options->plan, &plugin))
+        hash = digest_file_status(plugin.dli_fname, hash);
     return options->plan ? digest_text(options->key, hash) : hash;
 }
 
@@ -64,8 +65,10 @@ bool open_cache(bina_run *run, bina_error *error) {
     char path[PATH_MAX], real[PATH_MAX];
     const char *chosen = setting("BINA_CACHE"), *base = setting("XDG_CACHE_HOME"), *home = setting("HOME");
     if (!cache_limit(&(uint64_t){0})) return fail(error, "BINA_CACHE_MB must be a whole number of megabytes");
-    if (chosen) snprintf(path, sizeof path, "%s", chosen);
-    else snprintf(path, sizeof path, base ? "%s/bina" : "%s/.cache/bina", base ? base : home ? home : "/dev/null");
+    if (chosen)
+        snprintf(path, sizeof path, "%s", chosen);
+    else
+        snprintf(path, sizeof path, base ? "%s/bina" : "%s/.cache/bina", base ? base : home ? home : "/dev/null");
     if (!make_folders(path) && !chosen) snprintf(path, sizeof path, "/tmp/bina-cache-%u", geteuid());
     struct stat status;
     struct statvfs system;
@@ -122,8 +125,6 @@ static uint32_t place_ids(void *data, uint32_t count) {
     return BINA_NONE;
 }
 
-
-
 static bool build(order *o, const char *copy, bina_error *error) {
     const bina_run_options *options = &o->self->run->options;
     const rewrite_options rewriting = {copy, NULL, o->key, place_ids, o};
@@ -135,7 +136,8 @@ static bool build(order *o, const char *copy, bina_error *error) {
     if (plan && o->probed && options->plan) options->plan(plan, options->data);
     if (plan && o->probed && options->trace) bina_plan_trace(plan, options->trace);
     for (uint32_t i = 0; plan && i < plan->libraries.count; i++)
-        if (plan->libraries.at[i].needs) plan_fail(plan, "%s needs libc, so its plan must be ready before the run", plan->libraries.at[i].path);
+        if (plan->libraries.at[i].needs)
+            plan_fail(plan, "%s needs libc, so its plan must be ready before the run", plan->libraries.at[i].path);
     bool done = plan ? rewrite_file(plan, &rewriting, NULL, error) : fail(error, "out of memory");
     bina_plan_free(plan);
     bina_close(binary);
@@ -164,7 +166,8 @@ static bool make_copy(order *o, const char *folder, const char *path, elf_file *
     double start = now();
     while (flock(lock, LOCK_EX) && errno == EINTR) continue;
     bool done = open_copy(copy, path, o->key);
-    if (!done && build(o, path, error)) done = open_copy(copy, path, o->key) || fail(error, "%s vanished from the cache", path);
+    if (!done && build(o, path, error))
+        done = open_copy(copy, path, o->key) || fail(error, "%s vanished from the cache", path);
     close(lock);
     o->self->run->outcome.rewriting += now() - start;
     o->self->run->cache_grew = true;
@@ -194,7 +197,8 @@ bool find_copy(object *self, const elf_file *original, const char *path, bina_er
     const bina_run_options *options = &run->options;
     const char *name = basename(self->public.path);
     order o = {self, path, ready_plan(self)};
-    bool matches = !options->only || !fnmatch(options->only, name, FNM_EXTMATCH) || !fnmatch(options->only, basename(path), FNM_EXTMATCH);
+    bool matches = !options->only || !fnmatch(options->only, name, FNM_EXTMATCH) ||
+                   !fnmatch(options->only, basename(path), FNM_EXTMATCH);
     bool vital = needs_hooks(self, original);
     o.probed = matches && (options->plan || options->trace);
     if (!o.probed && !o.ready) self->public.left = NOT_SELECTED;
@@ -202,8 +206,12 @@ bool find_copy(object *self, const elf_file *original, const char *path, bina_er
 
     char folder[PATH_MAX], copy_path[PATH_MAX + NAME_MAX + 2];
     snprintf(folder, sizeof folder, "%.*s", (int)(basename(path) - path), path);
-    o.key = digest(original->bytes, original->size, o.ready ? plan_digest(o.ready) ^ run->recipe : o.probed ? run->recipe : digest_recipe(&(bina_run_options){0}));
-    o.key = digest_debug_file(original, digest_text(realpath(folder, copy_path), digest_text(self->public.path, o.key)));
+    o.key = digest(original->bytes, original->size,
+                   o.ready    ? plan_digest(o.ready) ^ run->recipe
+                   : o.probed ? run->recipe
+                              : digest_recipe(&(bina_run_options){0}));
+    o.key =
+        digest_debug_file(original, digest_text(realpath(folder, copy_path), digest_text(self->public.path, o.key)));
     for (unsigned nth = 0; nth < MOST_PLACES; nth++) {
         snprintf(folder, sizeof folder, "%s/%016" PRIx64 "-%u", run->cache, o.key, nth);
         snprintf(copy_path, sizeof copy_path, "%s/%s", folder, name);
@@ -233,7 +241,8 @@ static uint64_t visit_entry(int cache, const char *name, bool remove) {
         struct stat status;
         if (fstatat(folder, file->d_name, &status, AT_SYMLINK_NOFOLLOW) || !S_ISREG(status.st_mode)) continue;
         int held = remove ? openat(folder, file->d_name, O_RDWR | O_CLOEXEC) : -1;
-        bool gone = held >= 0 && !(flock(held, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) && !unlinkat(folder, file->d_name, 0);
+        bool gone = held >= 0 && !(flock(held, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) &&
+                    !unlinkat(folder, file->d_name, 0);
         if (held >= 0) close(held);
         if (!gone) size += (uint64_t)status.st_size;
     }
@@ -255,8 +264,11 @@ static void trim(void *data) {
     for (const struct dirent *folder; (folder = readdir(t->listing));) {
         struct stat status;
         const char *name = folder->d_name;
-        if (strspn(name, "0123456789abcdef") != 16 || fnmatch("-+([0-9])", name + 16, FNM_EXTMATCH) || fstatat(cache, name, &status, 0)) continue;
-        PUSH(&t->memory, entries, (entry){(uint64_t)status.st_mtime, visit_entry(cache, name, false), arena_format(&t->memory, "%s", name)});
+        if (strspn(name, "0123456789abcdef") != 16 || fnmatch("-+([0-9])", name + 16, FNM_EXTMATCH) ||
+            fstatat(cache, name, &status, 0))
+            continue;
+        PUSH(&t->memory, entries,
+             (entry){(uint64_t)status.st_mtime, visit_entry(cache, name, false), arena_format(&t->memory, "%s", name)});
         total += entries.at[entries.count - 1].size;
     }
     SORT_BY(entries.at, entries.count, used);

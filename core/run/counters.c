@@ -21,7 +21,7 @@ typedef struct {
 static void read_words(harvester *h, off_t start, off_t end) {
     uint64_t words[READ_WORDS];
     h->found.count = 0;
-    for (off_t at = h->offset + start, stop = at; ; ) {
+    for (off_t at = h->offset + start, stop = at;;) {
         if (at >= stop) {
             if ((at = lseek(h->file, at, SEEK_DATA)) < 0 || at >= h->offset + end) return;
             stop = lseek(h->file, at, SEEK_HOLE);
@@ -30,7 +30,8 @@ static void read_words(harvester *h, off_t start, off_t end) {
         ssize_t got = pread(h->file, words, stop - at < (off_t)sizeof words ? (size_t)(stop - at) : sizeof words, at);
         if (got < 8) return;
         for (ssize_t i = 0; i < got / 8; i++)
-            if (words[i]) PUSH(&h->scratch, h->found, (thread_count){(uint64_t)((at - h->offset - start) / 8 + i), words[i]});
+            if (words[i])
+                PUSH(&h->scratch, h->found, (thread_count){(uint64_t)((at - h->offset - start) / 8 + i), words[i]});
         at += got / 8 * 8;
     }
 }
@@ -41,7 +42,8 @@ static void index_groups(object *self) {
     size_t count = MANIFEST_COUNT(m, counter_group, TABLE_GROUPS);
     if (!(self->totals = calloc(m->counter_count + 1, sizeof *self->totals))) out_of_memory();
     for (const counter_group *group = groups; group < groups + count; group++)
-        if (group->kind != BINA_COUNTERS_PLAIN) PUSH(&self->run->memory, self->large_groups, (large_group){m->first_id + group->first, group});
+        if (group->kind != BINA_COUNTERS_PLAIN)
+            PUSH(&self->run->memory, self->large_groups, (large_group){m->first_id + group->first, group});
     SORT_BY(self->large_groups.at, self->large_groups.count, first_id);
 }
 
@@ -54,7 +56,8 @@ static object *owner_of(const bina_run *run, uint64_t id) {
 
 static const large_group *large_group_at(const object *self, uint64_t id) {
     const large_group *found = FLOOR(self->large_groups.at, self->large_groups.count, first_id, id);
-    return found && id - found->first_id < found->group->count && found->group->count <= BINA_TRIP_COUNTERS ? found : NULL;
+    return found && id - found->first_id < found->group->count && found->group->count <= BINA_TRIP_COUNTERS ? found
+                                                                                                            : NULL;
 }
 
 static void add_count(harvester *h, uint64_t id, uint64_t count) {
@@ -68,7 +71,6 @@ static void add_target(harvester *h, object *self, uint64_t insn, uint64_t value
     if (!count) return;
     const bina_object *where = bina_locate(h->owner->public.process, &value);
     PUSH(&h->run->memory, self->targets, (bina_target){insn, &h->owner->public, where, where ? value : 0, count});
-    
 }
 
 /* A visit to a loop is put into its bucket when the next one begins, so the last is still open. */
@@ -90,7 +92,8 @@ static void sort_counters(harvester *h) {
             continue;
         }
         uint64_t words[BINA_TRIP_COUNTERS] = {0};
-        for (; at < end && at->id - large->first_id < large->group->count; at++) words[at->id - large->first_id] = at->count;
+        for (; at < end && at->id - large->first_id < large->group->count; at++)
+            words[at->id - large->first_id] = at->count;
         if (large->group->kind == BINA_COUNTERS_TRIPS) {
             add_trips(h, large->first_id, words);
             continue;
@@ -129,7 +132,10 @@ void harvest(bina_run *run, thread *owner, int file, off_t offset) {
 
 static int by_site_and_target(const void *left, const void *right) {
     const bina_target *a = left, *b = right;
-    const uint64_t keys[][2] = {{a->insn, b->insn}, {a->object ? a->object->index : BINA_NONE, b->object ? b->object->index : BINA_NONE}, {a->address, b->address}, {a->thread->number, b->thread->number}};
+    const uint64_t keys[][2] = {{a->insn, b->insn},
+                                {a->object ? a->object->index : BINA_NONE, b->object ? b->object->index : BINA_NONE},
+                                {a->address, b->address},
+                                {a->thread->number, b->thread->number}};
     for (size_t i = 0; i < LENGTH(keys); i++)
         if (keys[i][0] != keys[i][1]) return keys[i][0] < keys[i][1] ? -1 : 1;
     return 0;
@@ -141,8 +147,10 @@ void merge_targets(object *self) {
     qsort(targets, self->targets.count, sizeof *targets, by_site_and_target);
     uint32_t last = 0;
     for (uint32_t i = 1; i < self->targets.count; i++) {
-        if (by_site_and_target(&targets[last], &targets[i])) targets[++last] = targets[i];
-        else targets[last].count += targets[i].count;
+        if (by_site_and_target(&targets[last], &targets[i]))
+            targets[++last] = targets[i];
+        else
+            targets[last].count += targets[i].count;
     }
     self->targets.count = last + 1;
 }

@@ -16,15 +16,26 @@ static void make_site(void *data) {
     const manifest *m = owner ? owner->manifest : NULL;
     if (run->sites[r->id] || !m || r->id - m->first_id >= MANIFEST_COUNT(m, stored_site, TABLE_SITES)) return;
     const stored_site *stored = MANIFEST_TABLE(m, stored_site, TABLE_SITES) + (r->id - m->first_id);
-    if (stored->access_count && stored->detail + (size_t)stored->access_count > MANIFEST_COUNT(m, stored_access, TABLE_ACCESSES)) return;
+    if (stored->access_count &&
+        stored->detail + (size_t)stored->access_count > MANIFEST_COUNT(m, stored_access, TABLE_ACCESSES))
+        return;
     size_t accesses = stored->access_count + (stored->kind == BINA_SITE_VECTOR);
     bina_site *site = arena_alloc(&run->site_memory, 1, sizeof *site + accesses * sizeof *site->accesses);
-    *site = (bina_site){run->site_count++, stored->kind, stored->flags, stored->access_count, stored->insn_count, stored->size,
+    *site = (bina_site){run->site_count++,
+                        stored->kind,
+                        stored->flags,
+                        stored->access_count,
+                        stored->insn_count,
+                        stored->size,
                         stored->kind >= BINA_SITE_RECORD ? stored->detail : 0,
-                        m->low + stored->address, m->low + stored->block, m->low + stored->function, &owner->public};
+                        m->low + stored->address,
+                        m->low + stored->block,
+                        m->low + stored->function,
+                        &owner->public};
     for (unsigned i = 0; i < stored->access_count; i++) {
         const stored_access *access = MANIFEST_TABLE(m, stored_access, TABLE_ACCESSES) + stored->detail + i;
-        site->accesses[i] = (bina_site_access){site->address + access->insn, run->access_count++, access->size, access->flags};
+        site->accesses[i] =
+            (bina_site_access){site->address + access->insn, run->access_count++, access->size, access->flags};
         if (stored->kind == BINA_SITE_VECTOR) *lanes_of(site) = access->lanes;
     }
     __atomic_store_n(&run->sites[r->id], site, __ATOMIC_RELEASE);
@@ -64,7 +75,8 @@ static unsigned string_spans(const bina_event *event, bina_span *spans) {
     for (unsigned i = 0; i < site->access_count; i++) {
         uint64_t before = event->values[i], after = event->values[site->access_count + i];
         if (after > before) spans[count++] = (bina_span){before, after - before, &site->accesses[i]};
-        if (after < before) spans[count++] = (bina_span){after + site->accesses[i].size, before - after, &site->accesses[i], true};
+        if (after < before)
+            spans[count++] = (bina_span){after + site->accesses[i].size, before - after, &site->accesses[i], true};
     }
     return count;
 }

@@ -7,7 +7,8 @@
 
 static bool group_ran(const object *self, const bina_thread *which, const counter_group *group) {
     for (uint32_t i = 0; i < group->count; i++)
-        if (bina_counter(&self->public, NULL, group->first + i) && bina_counter(&self->public, which, group->first + i)) return true;
+        if (bina_counter(&self->public, NULL, group->first + i) && bina_counter(&self->public, which, group->first + i))
+            return true;
     return false;
 }
 
@@ -18,7 +19,8 @@ uint64_t *bina_run_functions(const bina_object *public, const bina_thread *which
     uint64_t *addresses = calloc(total + 1, sizeof *addresses);
     *count = 0;
     for (size_t i = 0; addresses && i < total; i++)
-        if (groups[i].kind == BINA_COUNTERS_PLAIN && groups[i].shape && group_ran(self, which, &groups[i])) addresses[(*count)++] = groups[i].tag;
+        if (groups[i].kind == BINA_COUNTERS_PLAIN && groups[i].shape && group_ran(self, which, &groups[i]))
+            addresses[(*count)++] = groups[i].tag;
     return addresses;
 }
 
@@ -61,7 +63,8 @@ static void solve(const flow_graph *graph, int64_t *counts, arena *memory) {
 }
 
 static bina_profile *new_profile(const bina_cfg *cfg) {
-    bina_profile *p = calloc(1, sizeof *p + sizeof(uint64_t) * (cfg->insn_count + cfg->edge_count + 3 * (size_t)cfg->block_count));
+    bina_profile *p =
+        calloc(1, sizeof *p + sizeof(uint64_t) * (cfg->insn_count + cfg->edge_count + 3 * (size_t)cfg->block_count));
     if (!p) out_of_memory();
     p->insns = (uint64_t *)(p + 1);
     p->edges = p->insns + cfg->insn_count;
@@ -90,10 +93,13 @@ static void settle_edges(bina_profile *p, const bina_cfg *cfg) {
     for (uint32_t index = 0; index < cfg->block_count; index++) {
         const bina_block *block = &cfg->blocks[index];
         uint32_t unknown = 0, which = 0;
-        for (const uint32_t *in = cfg->incoming + block->first_in; in < cfg->incoming + block->first_in + block->in_count; in++) {
+        for (const uint32_t *in = cfg->incoming + block->first_in;
+             in < cfg->incoming + block->first_in + block->in_count; in++) {
             if (p->edges[*in] != BINA_UNKNOWN_COUNT) continue;
-            if (p->arrivals[index] && p->leavings[cfg->edges[*in].from]) unknown++, which = *in;
-            else p->edges[*in] = 0;
+            if (p->arrivals[index] && p->leavings[cfg->edges[*in].from])
+                unknown++, which = *in;
+            else
+                p->edges[*in] = 0;
         }
         if (unknown != 1 || block->flags & BINA_BLOCK_ENTRY) continue;
         uint64_t *left = &p->leavings[cfg->edges[which].from];
@@ -113,8 +119,11 @@ static void solve_function(void *data) {
     int64_t *counts = NEW(&s->memory, int64_t, graph.arcs.count);
     for (uint32_t i = 0, plain = group->first; i < graph.arcs.count; i++) {
         const arc *a = &graph.arcs.at[i];
-        const counter_group *trips = a->role == ARC_TRIPS ? find_group(s->self, BINA_COUNTERS_TRIPS, cfg->blocks[a->index].address, graph.shape) : NULL;
-        if (trips || a->role == ARC_COUNTED) counts[i] = (int64_t)bina_counter(&s->self->public, s->thread, trips ? trips->first : plain++);
+        const counter_group *trips =
+            a->role == ARC_TRIPS ? find_group(s->self, BINA_COUNTERS_TRIPS, cfg->blocks[a->index].address, graph.shape)
+                                 : NULL;
+        if (trips || a->role == ARC_COUNTED)
+            counts[i] = (int64_t)bina_counter(&s->self->public, s->thread, trips ? trips->first : plain++);
     }
     solve(&graph, counts, &s->memory);
     bina_profile *p = new_profile(cfg);

@@ -52,8 +52,10 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     (void)context;
     int saved = errno;
     const launch *l = running;
-    if (l && number == SIGCHLD) ring(l->run->control);
-    else if (l && l->child > 0 && info->si_code != SI_KERNEL && info->si_pid != l->child) kill(l->child, number);
+    if (l && number == SIGCHLD)
+        ring(l->run->control);
+    else if (l && l->child > 0 && info->si_code != SI_KERNEL && info->si_pid != l->child)
+        kill(l->child, number);
     errno = saved;
 }
 
@@ -78,7 +80,8 @@ static bool share_memory(launch *l, bina_error *error) {
     snprintf(l->link, sizeof l->link, LINK_VARIABLE "/proc/%d/fd/%d", getpid(), run->shared);
     const bina_trace *trace = run->options.trace;
     run->control->wrap_signals = trace != NULL;
-    if (trace && trace->bursts) run->control->burst_chunks = (uint32_t)fmax(1, round((double)run->options.burst_bytes / CHUNK_BYTES));
+    if (trace && trace->bursts)
+        run->control->burst_chunks = (uint32_t)fmax(1, round((double)run->options.burst_bytes / CHUNK_BYTES));
     return !access(l->link + strlen(LINK_VARIABLE), W_OK) || fail(error, "a run needs /proc: %s", strerror(errno));
 }
 
@@ -90,7 +93,8 @@ static bool offer_runtime(launch *l, const object *program, bina_error *error) {
     size_t size = (size_t)(library->end - library->start);
     l->audit = memfd_create("bina-audit", MFD_CLOEXEC);
     snprintf(control->audit_variable, sizeof control->audit_variable, "LD_AUDIT=/proc/%d/fd/%d", getpid(), l->audit);
-    return write(l->audit, library->start, size) == (ssize_t)size || fail(error, "cannot provide the runtime: %s", strerror(errno));
+    return write(l->audit, library->start, size) == (ssize_t)size ||
+           fail(error, "cannot provide the runtime: %s", strerror(errno));
 }
 
 static const char *find_program(bina_run *run) {
@@ -132,18 +136,21 @@ static void prepare(void *data) {
     bina_error error;
     program_to_start program;
     const char *path = find_program(run);
-    bool ready = (path || fail(&error, "%s: no such program in PATH", run->options.command[0])) && open_cache(run, &error) &&
-                 share_memory(l, &error) && offer_probes(run, &error) && prepare_program(run, path, 0, &program, &error) &&
-                 offer_runtime(l, program.object, &error);
-    if (ready) make_words(l, path, &program);
-    else run->error = error;
+    bool ready = (path || fail(&error, "%s: no such program in PATH", run->options.command[0])) &&
+                 open_cache(run, &error) && share_memory(l, &error) && offer_probes(run, &error) &&
+                 prepare_program(run, path, 0, &program, &error) && offer_runtime(l, program.object, &error);
+    if (ready)
+        make_words(l, path, &program);
+    else
+        run->error = error;
 }
 
 /* The child waits at a gate, so that `started` can attach to it. Through the same socket it reports a failed exec. */
 static bool start_child(launch *l) {
     bina_run *run = l->run;
     int gate[2], cause = 0;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate)) return fail(&run->error, "cannot start the program: %s", strerror(errno));
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate))
+        return fail(&run->error, "cannot start the program: %s", strerror(errno));
     fflush(NULL);
     pid_t child = fork();
     if (child == 0) {
@@ -157,7 +164,8 @@ static bool start_child(launch *l) {
     l->child = child;
     close(gate[1]);
     if (child > 0 && run->options.started) run->options.started(child, run->options.data);
-    if (child > 0 && send(gate[0], "", 1, MSG_NOSIGNAL) == 1 && read(gate[0], &cause, sizeof cause) > 0) waitpid(child, NULL, 0);
+    if (child > 0 && send(gate[0], "", 1, MSG_NOSIGNAL) == 1 && read(gate[0], &cause, sizeof cause) > 0)
+        waitpid(child, NULL, 0);
     close(gate[0]);
     return !cause || fail(&run->error, "cannot run %s: %s", run->options.command[0], strerror(cause));
 }
@@ -186,7 +194,8 @@ static void add_workers(launch *l) {
     unsigned filling = 0;
     if (run->options.serial || l->worker_count + 1 >= bina_threads() || l->worker_count == MOST_WORKERS) return;
     for (uint32_t i = 0; i < run->streams.count; i++) filling += run->streams.at[i]->slot->closed > RING_CHUNKS;
-    if (filling > l->worker_count + 1) l->worker_count += !pthread_create(&l->workers[l->worker_count], NULL, work, l->run);
+    if (filling > l->worker_count + 1)
+        l->worker_count += !pthread_create(&l->workers[l->worker_count], NULL, work, l->run);
 }
 
 static bool answer_requests(bina_run *run) {
@@ -208,7 +217,8 @@ static bool is_gone(int tid) { return kill(tid, 0) && errno == ESRCH; }
 /* Only a thread that calls exit says that it ends. */
 static void end_dead_streams(bina_run *run) {
     for (uint32_t i = 0; i < run->streams.count; i++)
-        if (!run->streams.at[i]->ended && is_gone(run->streams.at[i]->thread->public.tid)) end_stream(run->streams.at[i]);
+        if (!run->streams.at[i]->ended && is_gone(run->streams.at[i]->thread->public.tid))
+            end_stream(run->streams.at[i]);
 }
 
 static void start_bursts(bina_run *run) {
@@ -222,7 +232,8 @@ static void start_bursts(bina_run *run) {
 
 static int serve(launch *l) {
     bina_run *run = l->run;
-    const double period = run->control->burst_chunks && run->options.burst_period > 0 ? run->options.burst_period : INFINITY;
+    const double period =
+        run->control->burst_chunks && run->options.burst_period > 0 ? run->options.burst_period : INFINITY;
     double patrol = now() + PATROL_PERIOD, burst = now() + period;
     int status = 0;
     pthread_mutex_lock(&run->schedule);
@@ -257,7 +268,8 @@ static void drain(launch *l) {
     for (uint32_t i = 0; i < run->streams.count; i++) {
         stream *s = run->streams.at[i];
         if (s->ended) continue;
-        if (run->control->states[s->slot_index] != SLOT_ENDED) note_partial(run, "a child was still running when the program ended");
+        if (run->control->states[s->slot_index] != SLOT_ENDED)
+            note_partial(run, "a child was still running when the program ended");
         end_stream(s);
     }
     run->over = true;
@@ -290,7 +302,8 @@ bina_run *bina_run_program(const bina_run_options *options, bina_error *error) {
     if (!run) return NULL;
     run->shared = -1;
     if (!attempt(prepare, &l)) fail(&run->error, "out of memory");
-    if (!run->error.text[0] && !atomic_compare_exchange_strong(&running, &none, &l)) fail(&run->error, "one run cannot start inside another");
+    if (!run->error.text[0] && !atomic_compare_exchange_strong(&running, &none, &l))
+        fail(&run->error, "one run cannot start inside another");
     if (!run->error.text[0]) {
         supervise(&l);
         running = NULL;

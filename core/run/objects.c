@@ -33,9 +33,12 @@ object *add_object(bina_run *run, const char *path, const elf_file *file) {
 const manifest *manifest_of(const elf_file *copy) {
     const Elf64_Shdr *section = elf_section_named(copy, MANIFEST_SECTION);
     const manifest *m = section ? (const manifest *)elf_section_bytes(copy, section) : NULL;
-    if (!m || section->sh_offset % 8 || section->sh_size < sizeof *m || m->magic != ABI_MAGIC || m->version != ABI_VERSION) return NULL;
+    if (!m || section->sh_offset % 8 || section->sh_size < sizeof *m || m->magic != ABI_MAGIC ||
+        m->version != ABI_VERSION)
+        return NULL;
     for (manifest_table t = 0; t < TABLE_COUNT; t++)
-        if (m->tables[t].offset > section->sh_size || m->tables[t].size > section->sh_size - m->tables[t].offset) return NULL;
+        if (m->tables[t].offset > section->sh_size || m->tables[t].size > section->sh_size - m->tables[t].offset)
+            return NULL;
     size_t text = m->tables[TABLE_TEXT].size;
     bool whole = text && !MANIFEST_TABLE(m, char, TABLE_TEXT)[text - 1] && m->counter_count <= m->id_count &&
                  m->first_id % UNIT_IDS == 0 && (uint64_t)m->first_id + m->id_count <= WINDOW_IDS;
@@ -84,7 +87,8 @@ process *process_of(bina_run *run, const thread_identity *identity) {
     bool forked = identity->parent_process && identity->parent_process < identity->process;
     const process *parent = forked ? numbered_process(run, identity->parent_process) : NULL;
     process *found = numbered_process(run, identity->process);
-    if (!found->public.pid) found->public = (bina_process){parent ? &parent->public : NULL, found->public.index, identity->pid};
+    if (!found->public.pid)
+        found->public = (bina_process){parent ? &parent->public : NULL, found->public.index, identity->pid};
     return found;
 }
 
@@ -124,8 +128,10 @@ static uint64_t original_address(const manifest *m, uint64_t address) {
     size_t low = 0, high = MANIFEST_COUNT(m, stored_origin, TABLE_ORIGINS);
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (origins[middle].offset <= offset) low = middle + 1;
-        else high = middle;
+        if (origins[middle].offset <= offset)
+            low = middle + 1;
+        else
+            high = middle;
     }
     if (!low) return address; /* the runtime */
     const stored_origin *origin = &origins[low - 1];

@@ -19,10 +19,14 @@ typedef char full_path[2 * ABI_PATH];
 /* The path by which bina reaches the file that a thread of the program means. */
 static void see_from(int tid, const char *path, full_path out) {
     const char *self = "/proc/self/", *descriptors = "/dev/fd/";
-    if (tid && path[0] != '/') snprintf(out, sizeof(full_path), "/proc/%d/cwd/%s", tid, path);
-    else if (tid && !strncmp(path, self, strlen(self))) snprintf(out, sizeof(full_path), "/proc/%d/%s", tid, path + strlen(self));
-    else if (tid && !strncmp(path, descriptors, strlen(descriptors))) snprintf(out, sizeof(full_path), "/proc/%d/fd/%s", tid, path + strlen(descriptors));
-    else snprintf(out, sizeof(full_path), "%s%s", strchr(path, '/') ? "" : "./", path);
+    if (tid && path[0] != '/')
+        snprintf(out, sizeof(full_path), "/proc/%d/cwd/%s", tid, path);
+    else if (tid && !strncmp(path, self, strlen(self)))
+        snprintf(out, sizeof(full_path), "/proc/%d/%s", tid, path + strlen(self));
+    else if (tid && !strncmp(path, descriptors, strlen(descriptors)))
+        snprintf(out, sizeof(full_path), "/proc/%d/fd/%s", tid, path + strlen(descriptors));
+    else
+        snprintf(out, sizeof(full_path), "%s%s", strchr(path, '/') ? "" : "./", path);
 }
 
 static bool same_file(const struct stat *a, const struct stat *b) {
@@ -32,7 +36,8 @@ static bool same_file(const struct stat *a, const struct stat *b) {
 static object *known_object(const bina_run *run, const struct stat *status, bool *is_copy) {
     for (uint32_t i = 0; i < run->objects.count; i++) {
         object *self = run->objects.at[i];
-        *is_copy = self->manifest && status->st_dev == self->copy_identity.st_dev && status->st_ino == self->copy_identity.st_ino;
+        *is_copy = self->manifest && status->st_dev == self->copy_identity.st_dev &&
+                   status->st_ino == self->copy_identity.st_ino;
         if (*is_copy || same_file(status, &self->identity)) return self;
     }
     return NULL;
@@ -78,7 +83,8 @@ static object *object_at(bina_run *run, const char *path, purpose why, bina_erro
     with_lock(run, create_object, &c);
     object *self = c.self;
     const char *refused = why == AS_IT_IS ? "it was loaded before bina could act" : refusal(&file, true);
-    if (why == AS_PROGRAM && !refused && !fnmatch("ld-*.so*", basename(c.text), 0)) refused = "it is the loader; name the program itself";
+    if (why == AS_PROGRAM && !refused && !fnmatch("ld-*.so*", basename(c.text), 0))
+        refused = "it is the loader; name the program itself";
     if (self) self->public.main = why == AS_PROGRAM;
     if (self && refused) {
         self->public.left = refused;
@@ -131,7 +137,10 @@ static void answer_exec(bina_run *run, slot_header *header) {
     bool ready = prepare_program(run, header->path, (int)header->value, &program, &(bina_error){{0}});
     const object *self = program.object;
     if (self && !ready) with_lock(run, list_object, program.object);
-    snprintf(header->path, sizeof header->path, "%s", !ready ? "" : self->manifest ? self->copy.path : self->public.path);
+    snprintf(header->path, sizeof header->path, "%s",
+             !ready           ? ""
+             : self->manifest ? self->copy.path
+                              : self->public.path);
     memcpy(header->other, program.interpreter, sizeof program.interpreter);
 }
 
@@ -148,7 +157,8 @@ static void answer_find(bina_run *run, slot_header *header) {
     }
     if (!self->asked_as || strcmp(self->asked_as, name)) self->asked_as = kept(run, name);
     /* Slashes make the name long enough for the runtime to write the original one over it. */
-    size_t wanted = strnlen(name, ABI_PATH - 1), length = strlen(self->copy.path), padding = wanted > length ? wanted - length : 0;
+    size_t wanted = strnlen(name, ABI_PATH - 1), length = strlen(self->copy.path),
+           padding = wanted > length ? wanted - length : 0;
     memset(header->path, '/', padding);
     snprintf(header->path + padding, sizeof header->path - padding, "%s", self->copy.path);
 }
@@ -166,7 +176,8 @@ static void answer_load(bina_run *run, slot_header *header) {
     object *self = stat(seen, &status) ? NULL : known_object(run, &status, &is_copy);
     if (!self) self = object_at(run, seen, AS_IT_IS, &(bina_error){{0}});
     if (!self) return;
-    change c = {run, .self = self, .thread = &header->thread, .bias = header->value + (self->manifest ? self->manifest->shift : 0)};
+    change c = {run, .self = self, .thread = &header->thread,
+                .bias = header->value + (self->manifest ? self->manifest->shift : 0)};
     with_lock(run, map_object, &c);
     if (c.process) tell_of_load(run, c.process, self, c.bias);
     snprintf(header->path, sizeof header->path, "%s", self->public.path);
@@ -201,7 +212,8 @@ static bool offer_plan(control_block *control, const bina_plan *plan, bina_error
     if (bina_plan_error(plan)) return fail(error, "%s", bina_plan_error(plan));
     control->wrap_signals |= plan->wants.records || plan->wants.calls;
     for (uint32_t i = 0; i < plan->libraries.count; i++)
-        if (!offer_library(control, &plan->libraries.at[i], &index)) return fail(error, "probes can come from at most %d files", MAX_LIBRARIES);
+        if (!offer_library(control, &plan->libraries.at[i], &index))
+            return fail(error, "probes can come from at most %d files", MAX_LIBRARIES);
     for (uint32_t i = 0; i < plan->life_calls.count; i++) {
         if (control->life_call_count == MAX_LIFE_CALLS)
             return fail(error, "at most %d calls can go at the start or end of threads and programs", MAX_LIFE_CALLS);

@@ -27,7 +27,8 @@ void note_partial(bina_run *run, const char *why) {
 
 bina_run *new_run(const bina_run_options *options, bina_error *error) {
     bina_run *run = calloc(1, sizeof *run);
-    void *sites = mmap(NULL, SITE_TABLE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *sites =
+        mmap(NULL, SITE_TABLE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (!run || sites == MAP_FAILED) {
         if (sites != MAP_FAILED) munmap(sites, SITE_TABLE_BYTES);
         free(run);

@@ -105,8 +105,8 @@ struct bina_run {
 
     /* Only in a live run. */
     control_block *control;
-    int shared;      /* the memfd */
-    bool *is_known;  /* for each slot */
+    int shared;     /* the memfd */
+    bool *is_known; /* for each slot */
     const char *cache;
     uint64_t recipe; /* a hash of all that the copies depend on, beyond each original */
     bool cache_grew;
@@ -122,7 +122,7 @@ double now(void);
 
 /* objects.c: these need the lock. */
 object *add_object(bina_run *run, const char *path, const elf_file *file);
-bool adopt_copy(object *self, elf_file *copy); /* takes the file; false if its ids are in use */
+bool adopt_copy(object *self, elf_file *copy);     /* takes the file; false if its ids are in use */
 const manifest *manifest_of(const elf_file *copy); /* NULL if it has none that is whole */
 process *process_of(bina_run *run, const thread_identity *identity);
 thread *add_thread(bina_run *run, const thread_identity *identity);

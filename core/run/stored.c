@@ -93,7 +93,8 @@ static bool read_entry(reading *r, const log_entry *entry) {
 static void read_log(reading *r) {
     int file = open_part(r, "log", -1);
     struct stat status;
-    void *log = file < 0 || fstat(file, &status) ? MAP_FAILED : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+    void *log = file < 0 || fstat(file, &status) ? MAP_FAILED
+                                                 : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     if (log == MAP_FAILED) fail(&r->run->error, "cannot read %s.log: %s", r->prefix, strerror(errno));
     if (file >= 0) close(file);
     if (log == MAP_FAILED) return;
@@ -102,7 +103,9 @@ static void read_log(reading *r) {
     size_t at = 0;
     while (r->log_size - at >= sizeof(log_entry)) {
         const log_entry *entry = (const log_entry *)(r->log + at);
-        if (entry->magic != ABI_MAGIC || entry->size % 8 || entry->size > r->log_size - at - sizeof *entry || !read_entry(r, entry)) break;
+        if (entry->magic != ABI_MAGIC || entry->size % 8 || entry->size > r->log_size - at - sizeof *entry ||
+            !read_entry(r, entry))
+            break;
         at += sizeof *entry + entry->size;
     }
     if (at < r->log_size) note_partial(r->run, "its log was cut short");
@@ -111,7 +114,9 @@ static void read_log(reading *r) {
 /* The events that did not fill a chunk are still in the header. */
 static void read_slot(reading *r, int file) {
     slot_header header;
-    stream *s = pread(file, &header, sizeof header, 0) == sizeof header && header.thread.process ? stream_of(r, &header.thread) : NULL;
+    stream *s = pread(file, &header, sizeof header, 0) == sizeof header && header.thread.process
+                    ? stream_of(r, &header.thread)
+                    : NULL;
     if (!s) return;
     harvest(r->run, s->thread, file, 0);
     uint64_t start = header.segments[header.closed % RING_CHUNKS].start, end = header.cursor - header.ring_address;

@@ -36,7 +36,8 @@ static span ring_span(const slot_header *header, uint32_t number, uint64_t end) 
     const ring_segment *segment = &header->segments[number % RING_CHUNKS];
     const uint64_t *ring = (const uint64_t *)((const char *)header + SLOT_RING);
     uint32_t start = segment->start;
-    return start <= end && end <= RING_BYTES ? (span){ring + start / 8, ring + end / 8, segment->after_gap} : (span){ring, ring};
+    return start <= end && end <= RING_BYTES ? (span){ring + start / 8, ring + end / 8, segment->after_gap}
+                                             : (span){ring, ring};
 }
 
 /* The end of what the thread has written so far. */
@@ -46,7 +47,8 @@ static position written(const stream *s) {
     for (;;) {
         uint32_t closed = header->closed;
         if (header->opened != closed) return (position){closed, 0};
-        span open = ring_span(header, closed, __atomic_load_n(&header->cursor, __ATOMIC_ACQUIRE) - header->ring_address);
+        span open =
+            ring_span(header, closed, __atomic_load_n(&header->cursor, __ATOMIC_ACQUIRE) - header->ring_address);
         if (header->closed == closed) return (position){closed, (uint32_t)(open.end - open.at)};
     }
 }
@@ -61,7 +63,8 @@ static span events_at(const stream *s, position from, position end) {
     bool open = from.segment == end.segment;
     if (open && from.words >= end.words) return (span){0};
     span all = !s->slot ? s->stored.at[from.segment]
-                        : ring_span(s->slot, from.segment, open ? RING_BYTES : s->slot->segments[from.segment % RING_CHUNKS].end);
+                        : ring_span(s->slot, from.segment,
+                                    open ? RING_BYTES : s->slot->segments[from.segment % RING_CHUNKS].end);
     if (open) all.end = all.at + end.words;
     return (span){all.at + from.words, all.end, all.after_gap && !from.words};
 }

@@ -30,5 +30,6 @@ require("bina.text")
 require("bina.handles")
 require("bina.source")
 require("bina.ffi")
+require("bina.patch")
 
 return errors.status_of(require("bina.cli").main, arguments)

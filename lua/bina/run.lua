@@ -106,7 +106,8 @@ function Run:trips(loop, thread)
   for k = 0, BUCKETS - 1 do
     local entries = count(self, self.patch, first + FIRST_BUCKET + k, thread)
     trips.entries = trips.entries + entries
-    trips.histogram[#trips.histogram + 1] = entries > 0 and { low = 1 << k, high = (2 << k) - 1, entries = entries } or nil
+    trips.histogram[#trips.histogram + 1] = entries > 0 and { low = 1 << k, high = (2 << k) - 1, entries = entries }
+      or nil
   end
   return trips
 end
