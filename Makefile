@@ -48,7 +48,7 @@ $(BUILD)/cpus/%: arch-x86_64/cpus/%
 	@install -D -m 644 $< $@
 
 # A part with build rules of its own keeps them in a rules.mk beside its source.
-include $(wildcard arch-*/rules.mk arch-*/*/rules.mk plugins/*/rules.mk test/rules.mk)
+include $(wildcard arch-*/rules.mk arch-*/*/rules.mk plugins/*/rules.mk test/*/rules.mk)
 
 # The build folder's other contents (obj, test, demo) are not part of the product.
 install: all

@@ -1,6 +1,6 @@
 #include "flow/slice.h"
 
-enum { MAX_DEPTH = 8, MAX_DEFINITIONS = 32, BASE_BUDGET = 1 << 22, STEPS_PER_NODE = 256 };
+enum { LARGEST_ENTRY = 8, MAX_DEPTH = 8, MAX_DEFINITIONS = 32, BASE_BUDGET = 1 << 22, STEPS_PER_NODE = 256 };
 
 typedef struct definitions {
     uint32_t at[MAX_DEFINITIONS];
@@ -87,11 +87,12 @@ static void evaluate(walk *self, uint32_t at, const bina_operand *place, reach l
 
 /* An index may be scaled in steps, as in `lea (%rcx,%rcx,2),%ecx; shl $5,%ecx`. */
 static shape indexed(walk *self, uint32_t at, bina_operand index, uint64_t scale) {
-    uint32_t before = walk_before(self, at);
-    arch_effect effect = before ? effect_at(self, before) : (arch_effect){0};
-    if (effect.kind == EFFECT_LINEAR && same_place(&effect.to, &index) && same_place(&effect.left, &effect.right) &&
-        !effect.constant && scale > 8)
-        return indexed(self, before, effect.left, scale * (uint64_t)(effect.left_scale + effect.right_scale));
+    definitions sources =
+        scale > LARGEST_ENTRY && scale < INT16_MAX ? definitions_of(self, at, &index) : (definitions){0};
+    arch_effect effect = sources.count == 1 ? effect_at(self, sources.at[0]) : (arch_effect){0};
+    int64_t times = effect.left_scale + effect.right_scale;
+    if (effect.kind == EFFECT_LINEAR && same_place(&effect.left, &effect.right) && !effect.constant && times > 1)
+        return indexed(self, sources.at[0], effect.left, scale * (uint64_t)times);
     return (shape){SHAPE_INDEXED, .scale = scale, .index = index, .site = at};
 }
 
@@ -144,10 +145,11 @@ static void evaluate_load(walk *self, uint32_t at, const bina_operand *place, re
     shapes addresses = {0};
     evaluate_sum(self, at, &address, (reach){left.depth, true}, &addresses);
     for (shape *each = addresses.at; each < addresses.at + addresses.count; each++) {
-        size_t available;
-        if (each->kind != SHAPE_INDEXED || each->scale != place->size || place->size > 8 ||
-            !bina_bytes(self->function->binary, each->constant, &available))
-            continue;
+        const bina_section *section = bina_section_at(self->function->binary, each->constant);
+        if (!section || !section->bytes || place->size > LARGEST_ENTRY) continue;
+        bool one_entry = each->kind == SHAPE_CONSTANT && !section->writable; /* the compiler knew the index */
+        if (!one_entry && (each->kind != SHAPE_INDEXED || each->scale != place->size)) continue;
+        each->scale = place->size;
         add_shape(found, (shape){SHAPE_ENTRY, 0, each->scale, each->constant, each->index, each->site, at,
                                  (uint8_t)place->size});
     }

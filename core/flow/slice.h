@@ -14,7 +14,7 @@ typedef enum shape_kind {
 typedef struct shape {
     shape_kind kind;
     uint64_t constant, scale, table;
-    bina_operand index; /* as it is just before `site` */
+    bina_operand index; /* as it is just before `site`, which is 0 for a table's one entry at a fixed address */
     uint32_t site, load;
     uint8_t entry_size;
     bool is_signed;

@@ -123,9 +123,9 @@ static void add_table(walk *self, uint32_t jump, const shape *form, uint32_t cou
 
 static bool resolve(walk *self, uint32_t jump, const shape *form) {
     if (form->kind == SHAPE_CONSTANT || (form->kind == SHAPE_INDEXED && !is_inside(self, form->constant))) return false;
-    bound limit = bound_of(self, form->site, form->index);
+    bound limit = form->site ? bound_of(self, form->site, form->index) : (bound){1, true};
     uint64_t count = limit.count;
-    if (form->kind == SHAPE_INDEXED) {
+    if (form->kind == SHAPE_INDEXED || !form->site) {
         if (count > MAX_SPACED || !is_sound(self, form, count)) return false;
     } else if (!limit.checked || count > MAX_ENTRIES || !is_sound(self, form, count)) {
         count = infer_count(self, form, count && count < MAX_ENTRIES ? count : MAX_ENTRIES);

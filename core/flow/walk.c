@@ -127,8 +127,11 @@ static void expand(walk *self, uint32_t at) {
         break;
     case BINA_FLOW_JUMP: walk_link(self, at, step.target, BINA_EDGE_JUMP); break;
     case BINA_FLOW_JUMP_INDIRECT:
-        if (step.target) here->flags |= BINA_BLOCK_EXIT; /* through a pointer at a fixed place: a tail call */
-        if (!step.target) PUSH(self->memory, self->jumps, at);
+        if (step.target && image_slot(&self->program->image, step.target)) {
+            here->flags |= BINA_BLOCK_EXIT;
+        } else {
+            PUSH(self->memory, self->jumps, at);
+        }
         break;
     case BINA_FLOW_RETURN: here->flags |= BINA_BLOCK_EXIT; break;
     case BINA_FLOW_TRAP: here->flags |= BINA_BLOCK_NO_RETURN; break;
