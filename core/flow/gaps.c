@@ -37,21 +37,32 @@ static void list_gaps(filler *self, const seed_vec *seeds) {
     }
 }
 
-/* The starts that calls and labels vouch for, within the gaps. */
-static address_vec find_starts(filler *self) {
+typedef struct reference {
+    uint64_t from, to;
+} reference;
+
+/* Finds the starts that calls and labels vouch for, and those that they or a far pointer suggest. A near pointer may
+ * be to a label. */
+static void find_starts(filler *self, address_vec *vouched, address_vec *all) {
     const bina_binary *binary = &self->program->image.binary;
-    address_vec starts = {0};
+    VEC(reference) pointers = {0};
     for (const seed *gap = self->gaps.at; gap < self->gaps.at + self->gaps.count; gap++) {
         arch_step step;
         for (uint64_t at = gap->address; at - gap->address < gap->size; at += step.size) {
             step = step_at(&self->code, at);
-            if (step.flow == BINA_FLOW_CALL && step.target != at + step.size) PUSH(self->memory, starts, step.target);
+            if (step.flow == BINA_FLOW_CALL && step.target != at + step.size) PUSH(self->memory, *vouched, step.target);
+            if (step.takes_address && step.target && step.target % self->program->image.arch->function_alignment == 0)
+                PUSH(self->memory, pointers, {at, step.target});
         }
     }
     for (const bina_symbol *each = binary->symbols; each < binary->symbols + binary->symbol_count; each++)
-        if (each->kind == BINA_SYMBOL_LABEL && each->global) PUSH(self->memory, starts, each->address);
-    sort_addresses(&starts);
-    return starts;
+        if (each->kind == BINA_SYMBOL_LABEL && each->global) PUSH(self->memory, *vouched, each->address);
+    sort_addresses(vouched);
+    for (uint32_t i = 0; i < vouched->count; i++) PUSH(self->memory, *all, vouched->at[i]);
+    for (uint32_t i = 0; i < pointers.count; i++)
+        if (first_from(vouched, pointers.at[i].from + 1) != first_from(vouched, pointers.at[i].to + 1))
+            PUSH(self->memory, *all, pointers.at[i].to);
+    sort_addresses(all);
 }
 
 /* Padding after a call aligns either a loop or, if the call never returns, the next function. */
@@ -121,7 +132,7 @@ static void clear_map(const walk *path) {
     for (const node *each = path->nodes.at + 1; each < path->nodes.at + path->nodes.count; each++) {
         for (uint64_t at = each->address - start; at < each->address - start + each->step.size && at < size; at++)
             path->map[at] = 0;
-        if (each->step.target - start < size) path->map[each->step.target - start] = 0;
+        for (uint64_t at = each->step.target - start; at < size && path->map[at] == MAP_DATA; at++) path->map[at] = 0;
     }
     for (const bina_table *each = path->tables.at; each < path->tables.at + path->tables.count; each++)
         for (uint64_t i = 0; i < (uint64_t)each->count * each->entry_size && each->address - start + i < size; i++)
@@ -149,7 +160,8 @@ static void split(filler *self, seed next, uint64_t limit) {
 
 static void split_gaps(void *data) {
     filler *self = data;
-    address_vec starts = find_starts(self);
+    address_vec vouched = {0}, starts = {0};
+    find_starts(self, &vouched, &starts);
     uint64_t longest = 0;
     for (uint32_t i = 0; i < self->gaps.count; i++)
         if (self->gaps.at[i].size > longest) longest = self->gaps.at[i].size;
@@ -159,7 +171,8 @@ static void split_gaps(void *data) {
         uint64_t end = gap->address + gap->size;
         for (uint32_t i = first_from(&starts, gap->address); i < starts.count && starts.at[i] < end; i++) {
             split(self, next, starts.at[i]);
-            next = (seed){starts.at[i], .name = starts.at[i] == gap->address ? gap->name : NULL};
+            if (starts.at[i] != next.address) next = (seed){starts.at[i], .guessed = true};
+            next.guessed &= first_from(&vouched, next.address) == first_from(&vouched, next.address + 1);
         }
         split(self, next, end);
     }

@@ -111,14 +111,23 @@ static void expand_call(walk *self, uint32_t at) {
     }
 }
 
+/* An address in the function itself is a label if it is only computed, and data if it is accessed. */
+static void note_reference(walk *self, uint32_t at) {
+    bina_op op;
+    walk_decode(self, at, &op);
+    for (const bina_operand *each = op.operands; each < op.operands + op.visible_count; each++) {
+        if (!(each->flags & BINA_PC_RELATIVE)) continue;
+        if (each->kind == BINA_MEMORY) walk_mark_data(self, (uint64_t)each->value, each->size);
+        if (each->kind == BINA_ADDRESS) PUSH(self->memory, self->taken, (uint64_t)each->value);
+    }
+}
+
 static void expand(walk *self, uint32_t at) {
     node *here = &self->nodes.at[at];
     arch_step step = here->step;
     switch (step.flow) {
     case BINA_FLOW_NEXT:
-        if (step.target && !step.takes_address) walk_mark_data(self, step.target, 1);
-        if (step.takes_address && offset_in(self->function, step.target) != BINA_NONE)
-            PUSH(self->memory, self->taken, step.target);
+        if (step.target && offset_in(self->function, step.target) != BINA_NONE) note_reference(self, at);
         fall_through(self, at, false);
         break;
     case BINA_FLOW_BRANCH:

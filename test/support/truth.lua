@@ -19,10 +19,10 @@ end
 --- table's address, the list of its targets.
 function truth.jump_tables(source, compiler, flags)
   local listing, program = support.path("tables.s"), support.path("tables-" .. (compiler .. flags):gsub("%W", ""))
+  compiler = compiler:find("clang") and compiler .. " -fno-integrated-as" or compiler -- GNU as can keep the labels
   support.output(("%s %s -S %s -o %s"):format(compiler, flags, source, listing))
   local link = flags:find("no%-pie") and "-no-pie" or flags:find("PIC") and "-shared" or ""
-  local keep_labels = compiler:find("clang") and "-Xclang -msave-temp-labels -Wa,-L -fno-integrated-as" or "-Wa,-L"
-  support.output(("%s -w %s %s -Wl,--discard-none %s -o %s -lm"):format(compiler, link, keep_labels, listing, program))
+  support.output(("%s -w %s -Wa,-L -Wl,--discard-none %s -o %s -lm"):format(compiler, link, listing, program))
   local labels, tables = {}, {}
   for address, name in support.output({ "nm", "--special-syms", program }):gmatch("(%x+) %a (%S+)") do
     labels[name] = tonumber(address, 16)
