@@ -153,7 +153,8 @@ static uint32_t corrections_for(uint16_t mnemonic) {
     if (found) return found;
     for (size_t i = 0; i < LENGTH(corrections); i++)
         if (!fnmatch(corrections[i].mnemonics, ZydisMnemonicGetString(mnemonic), FNM_EXTMATCH)) found |= 2u << i;
-    return known[mnemonic] = found | 1;
+    known[mnemonic] = found | 1;
+    return found | 1;
 }
 
 /* Zydis marks Knights Corner's destinations as masked even under k0. */

@@ -187,7 +187,7 @@ static void answer_load(bina_run *run, slot_header *header) {
 void answer_request(bina_run *run, slot_header *header) {
     header->path[ABI_PATH - 1] = header->other[ABI_PATH - 1] = 0;
     bool was_fine = !run->error.text[0];
-    switch (header->message) {
+    switch ((uint32_t)header->message) {
     case MESSAGE_FIND: answer_find(run, header); break;
     case MESSAGE_EXEC: answer_exec(run, header); break;
     default: answer_load(run, header);

@@ -63,9 +63,9 @@ describe("a loop", function()
   it("has invariant operands and instructions", function()
     local loop, invariant = innermost(binary, "divide"), {}
     for insn in loop:instructions({ class = "div" }) do
-      invariant[#invariant + 1] = loop:invariant(insn.operands[2])
+      invariant[insn.operands[2].kind] = loop:invariant(insn.operands[2])
     end
-    assert.same({ true, false }, invariant)
+    assert.same({ register = true, memory = false }, invariant)
     assert.same({ "movsd", "mulsd" }, support.list(innermost(binary, "reload"):invariants(), "mnemonic"))
   end)
 
@@ -138,6 +138,6 @@ describe("a huge function", function()
   it("with loops nested 1,000 deep is too", function()
     local fn = bina.open(generated.deep_nest(1000)):func("f")
     local loop = fn:loops({ innermost = true })()
-    assert.same({ 1000, 1000, 8 }, { fn.loop_count, loop.depth, loop:streams()().stride })
+    assert.same({ 1000, 1000, { 0, 8 } }, { fn.loop_count, loop.depth, support.list(loop:streams(), "stride") })
   end)
 end)

@@ -22,7 +22,14 @@ function truth.jump_tables(source, compiler, flags)
   compiler = compiler:find("clang") and compiler .. " -fno-integrated-as" or compiler -- GNU as can keep the labels
   support.output(("%s %s -S %s -o %s"):format(compiler, flags, source, listing))
   local link = flags:find("no%-pie") and "-no-pie" or flags:find("PIC") and "-shared" or ""
-  support.output(("%s -w %s -Wa,-L -Wl,--discard-none %s -o %s -lm"):format(compiler, link, listing, program))
+  support.output(
+    ("%s -w %s -Wa,-L -Wl,--discard-none,--unresolved-symbols=ignore-all %s -o %s -lm"):format(
+      compiler,
+      link,
+      listing,
+      program
+    )
+  )
   local labels, tables = {}, {}
   for address, name in support.output({ "nm", "--special-syms", program }):gmatch("(%x+) %a (%S+)") do
     labels[name] = tonumber(address, 16)
