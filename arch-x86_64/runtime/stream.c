@@ -25,7 +25,7 @@ static void write_segment(thread *self) {
     control_block *control = self->process->control;
     uint64_t start = slot->ring_address + slot->segments[slot->closed % RING_CHUNKS].start, size = slot->cursor - start;
     if (!size) return;
-    if ((control->traced += size) > self->process->trace_limit)
+    if (atomic_fetch_add(&control->traced, size) + size > self->process->trace_limit)
         control->partial = true;
     else
         log_message(self, MESSAGE_EVENTS, 0, (const void *)start, size);
