@@ -230,11 +230,15 @@ static void start_bursts(bina_run *run) {
     }
 }
 
+/* Bursts come sooner at first, so that a short run gets some. */
+static double pause_after(double elapsed, double period) { return isinf(period) ? period : fmin(period, fmax(elapsed / 2, 0.002)); }
+
 static int serve(launch *l) {
     bina_run *run = l->run;
     const double period =
         run->control->burst_chunks && run->options.burst_period > 0 ? run->options.burst_period : INFINITY;
-    double patrol = now() + PATROL_PERIOD, burst = now() + period;
+    double patrol = now() + PATROL_PERIOD, start = now(), burst = start + pause_after(0, period);
+    const double rewriting = run->outcome.rewriting;
     int status = 0;
     pthread_mutex_lock(&run->schedule);
     for (;;) {
@@ -245,7 +249,7 @@ static int serve(launch *l) {
         double time = now();
         bool patrols = time >= patrol;
         if (patrols) end_dead_streams(run), patrol = time + PATROL_PERIOD;
-        if (time >= burst) start_bursts(run), burst = time + period;
+        if (time >= burst) start_bursts(run), burst = time + pause_after(time - start - run->outcome.rewriting + rewriting, period);
         bool worked = answer_requests(run) || (!run->control->closed && consume_some(run));
         if (worked && l->worker_count && run->options.ordered) ring(run->control);
         if ((!worked || patrols) && waitpid(l->child, &status, WNOHANG)) break;

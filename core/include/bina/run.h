@@ -37,7 +37,7 @@ typedef struct bina_run_options {
     bool ordered;
 
     /* For a trace with `bursts`: each thread is traced for about `burst_bytes` of events when it starts, and again
-     * every `burst_period` seconds. */
+     * every `burst_period` seconds; more often while the run is younger than two periods. */
     double burst_period;
     size_t burst_bytes;
 } bina_run_options;
