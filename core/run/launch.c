@@ -231,7 +231,9 @@ static void start_bursts(bina_run *run) {
 }
 
 /* Bursts come sooner at first, so that a short run gets some. */
-static double pause_after(double elapsed, double period) { return isinf(period) ? period : fmin(period, fmax(elapsed / 2, 0.002)); }
+static double pause_after(double elapsed, double period) {
+    return isinf(period) ? period : fmin(period, fmax(elapsed / 2, 0.002));
+}
 
 static int serve(launch *l) {
     bina_run *run = l->run;
@@ -249,7 +251,8 @@ static int serve(launch *l) {
         double time = now();
         bool patrols = time >= patrol;
         if (patrols) end_dead_streams(run), patrol = time + PATROL_PERIOD;
-        if (time >= burst) start_bursts(run), burst = time + pause_after(time - start - run->outcome.rewriting + rewriting, period);
+        if (time >= burst)
+            start_bursts(run), burst = time + pause_after(time - start - run->outcome.rewriting + rewriting, period);
         bool worked = answer_requests(run) || (!run->control->closed && consume_some(run));
         if (worked && l->worker_count && run->options.ordered) ring(run->control);
         if ((!worked || patrols) && waitpid(l->child, &status, WNOHANG)) break;

@@ -82,7 +82,7 @@ static object *object_at(bina_run *run, const char *path, purpose why, bina_erro
     change c = {run, realpath(path, real) ? real : path, &file};
     with_lock(run, create_object, &c);
     object *self = c.self;
-    const char *refused = why == AS_IT_IS ? "it was loaded before bina could act" : refusal(&file, true);
+    const char *refused = why == AS_IT_IS ? "it is the loader, or was loaded without it" : refusal(&file, true);
     if (why == AS_PROGRAM && !refused && !fnmatch("ld-*.so*", basename(c.text), 0))
         refused = "it is the loader; name the program itself";
     if (self) self->public.main = why == AS_PROGRAM;

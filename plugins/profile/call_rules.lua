@@ -22,7 +22,9 @@ local function small_callees(counts, fn, report)
         saved = CALL_COST * call.count,
         title = ("a hot call to the small function %s"):format(name_of(call)),
         why = ("%s calls, each running %.0f instructions there"):format(count(call.count), instructions / calls),
-        fix = ("let the compiler inline %s: define it `static inline` where it is called, or link with -flto"):format(name_of(call)),
+        fix = ("let the compiler inline %s: define it `static inline` where it is called, or link with -flto"):format(
+          name_of(call)
+        ),
       })
     end
   end
@@ -39,7 +41,9 @@ local function single_targets(counts, fn, report)
         saved = CALL_COST * call.count,
         title = ("an indirect call nearly always goes to %s"):format(name_of(call)),
         why = ("%s of its %s calls do"):format(percent(share), count(counts:of_instruction(call.instruction))),
-        fix = ("call %s directly, behind a test if need be, so that it can be inlined; in C++ mark it `final`"):format(name_of(call)),
+        fix = ("call %s directly, behind a test if need be, so that it can be inlined; in C++ mark it `final`"):format(
+          name_of(call)
+        ),
       })
     end
   end
@@ -67,7 +71,11 @@ end
 local function slot_loads(counts, fn, report)
   local slots = {}
   for _, use in ipairs(counts:data(fn)) do
-    slots[use.address] = use.through_slot and use.name and fn.binary:symbols({ name = use.name, kind = "data" })() and use.name or nil
+    slots[use.address] = use.through_slot
+        and use.name
+        and fn.binary:symbols({ name = use.name, kind = "data" })()
+        and use.name
+      or nil
   end
   for insn in next(slots) and fn:instructions({ class = "move", loads = true }) or bina.each({}) do
     local name = slots[insn.operands[#insn.operands].address]
@@ -94,7 +102,11 @@ local function quick_returns(counts, entry)
     local block = edge.to
     local onward = block.last.flow ~= "return" and block.last.flow ~= "branch" and block:successors()() or block
     local is_short = block.instruction_count + onward.instruction_count <= SMALL_BODY
-    if onward.last.flow == "return" and is_short and block:count({ class = "call" }) + onward:count({ class = "call" }) == 0 then
+    if
+      onward.last.flow == "return"
+      and is_short
+      and block:count({ class = "call" }) + onward:count({ class = "call" }) == 0
+    then
       return counts:of_edge(entry, block) or 0
     end
   end

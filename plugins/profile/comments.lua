@@ -1,6 +1,6 @@
 -- Performance comments on the code that ran: FDPR's findings where x86 has them. A rule looks at one hot function or
 -- loop, and names the instructions that its advice would save.
-local rules = { require("profile.call_rules"), require("profile.loop_rules") }
+local rules = { require("profile.call_rules"), (require("profile.loop_rules")) }
 
 local HOT = 0.005 -- of all instructions: a function or loop below this is not looked at
 local WORTH = 0.005 -- likewise, for what a comment would save

@@ -158,7 +158,8 @@ static void read_objects(reader *r, int list) {
     r->binary_count = (size_t)luaL_len(L, list);
     r->binaries = lua_newuserdatauv(L, r->binary_count * sizeof(bina_binary *), 0);
     for (size_t i = 0; i < r->binary_count; i++, lua_pop(L, 1)) {
-        const bina_binary *binary = r->binaries[i] = lua_geti(L, list, (lua_Integer)i + 1) == LUA_TBOOLEAN ? NULL : bina_check_binary(L, -1);
+        const bina_binary *binary = r->binaries[i] =
+            lua_geti(L, list, (lua_Integer)i + 1) == LUA_TBOOLEAN ? NULL : bina_check_binary(L, -1);
         if (!binary || object_for(all, binary)) continue;
         lua_getfield(L, -1, "path");
         all->objects = grow(L, all->objects, all->object_count, sizeof *all->objects);
@@ -196,7 +197,8 @@ int counts_add(lua_State *L) {
         if (e.kind == ENTRY_FUNCTION) {
             add_to_thread(L, thread, instructions);
             thread = e.other, instructions = r.hint = 0;
-            const bina_function *function = only < 0 || thread == (uint64_t)only ? function_in(&r, e.object, e.address) : NULL;
+            const bina_function *function =
+                only < 0 || thread == (uint64_t)only ? function_in(&r, e.object, e.address) : NULL;
             r.f = function && function->address == e.address ? counts_of(L, r.all, function) : NULL;
             r.cfg = r.f ? graph(L, function) : NULL;
         } else if (r.f) {

@@ -11,7 +11,8 @@ loop_counts count_loop(const function_counts *f, const bina_loop *loop) {
         const bina_block *block = &cfg->blocks[*index];
         for (uint32_t i = 0; i < block->insn_count; i++) result.instructions += f->insns[block->first_insn + i];
         bool from_inside = false; /* by an edge whose count is among the arrivals */
-        for (const uint32_t *in = cfg->incoming + block->first_in; in < cfg->incoming + block->first_in + block->in_count; in++) {
+        for (const uint32_t *in = cfg->incoming + block->first_in;
+             in < cfg->incoming + block->first_in + block->in_count; in++) {
             bool inside = bina_loop_has(loop, cfg->edges[*in].from), known = f->edges[*in] != BINA_UNKNOWN_COUNT;
             if (known && !inside) result.entries += f->edges[*in];
             from_inside |= inside && !known;
@@ -42,7 +43,8 @@ const call_count *count_calls(lua_State *L, const counts *all, const function_co
     call_count *calls = lua_newuserdatauv(L, (cfg->call_count + f->target_count) * sizeof *calls, 0), *next = calls;
     for (const bina_call *call = cfg->calls; call < cfg->calls + cfg->call_count; call++) {
         uint64_t left = call->tail ? f->leavings[cfg->insns[call->insn].block] : f->insns[call->insn];
-        for (const call_target *t = f->targets; call->kind == BINA_CALL_INDIRECT && t < f->targets + f->target_count; t++) {
+        for (const call_target *t = f->targets; call->kind == BINA_CALL_INDIRECT && t < f->targets + f->target_count;
+             t++) {
             if (t->insn != call->insn || !t->callee || (call > cfg->calls && call[-1].insn == call->insn)) continue;
             *next++ = (call_count){call, t->callee, t->callee->name, t->count};
             left -= t->count < left ? t->count : left;
@@ -55,7 +57,8 @@ const call_count *count_calls(lua_State *L, const counts *all, const function_co
 
 /* Where in the file's data an operand points, or 0. Code that is not position-independent spells addresses out. */
 static uint64_t static_address(const bina_binary *binary, const bina_operand *operand) {
-    bool spelt = !binary->position_independent && !operand->segment && operand->kind != BINA_REGISTER && operand->kind != BINA_TARGET;
+    bool spelt = !binary->position_independent && !operand->segment && operand->kind != BINA_REGISTER &&
+                 operand->kind != BINA_TARGET;
     if (!(operand->flags & BINA_PC_RELATIVE) && !spelt) return 0;
     const bina_section *section = bina_section_at(binary, (uint64_t)operand->value);
     return section && !section->executable ? (uint64_t)operand->value : 0;
@@ -64,7 +67,8 @@ static uint64_t static_address(const bina_binary *binary, const bina_operand *op
 static data_use use_at(const bina_binary *binary, uint64_t address, const bina_operand *operand) {
     const bina_symbol *symbol = bina_symbol_at(binary, address);
     if (symbol) return (data_use){symbol->address, symbol->size, symbol->name};
-    return (data_use){address, operand->kind == BINA_MEMORY ? operand->size : 0, bina_slot_name(binary, address), .through_slot = true};
+    return (data_use){address, operand->kind == BINA_MEMORY ? operand->size : 0, bina_slot_name(binary, address),
+                      .through_slot = true};
 }
 
 static int by_address(const void *left, const void *right) {

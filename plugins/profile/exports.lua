@@ -38,7 +38,8 @@ local function write_jumps(ctx, counts, block)
   for edge in block:edges({ kind = { "jump", "table" } }) do
     local taken = counts:of_edge(block, edge.to) or 0
     if taken > 0 then
-      local head = last.flow == "branch" and ("jcnd=%d/%d"):format(taken, counts:of_instruction(last)) or "jump=" .. taken
+      local head = last.flow == "branch" and ("jcnd=%d/%d"):format(taken, counts:of_instruction(last))
+        or "jump=" .. taken
       ctx:write(head, " ", position(edge.to), "\n", position(last), "\n")
     end
   end
@@ -161,11 +162,15 @@ function exports.fdata(ctx, profile)
       or "0 [unknown] 0"
   end
   for _, fn in ipairs(binary and profile.counts:functions(binary) or {}) do
-    for edge in bina.flatten(fn:blocks(), function(block)
-      return block:edges({ kind = { "next", "jump", "table", "computed" } })
-    end) do
+    for edge in
+      bina.flatten(fn:blocks(), function(block)
+        return block:edges({ kind = { "next", "jump", "table", "computed" } })
+      end)
+    do
       local count = profile.counts:of_edge(edge.from, edge.to) or 0
-      ctx:write(count > 0 and ("%s %s 0 %d\n"):format(place(edge.from.last.address), place(edge.to.address), count) or "")
+      ctx:write(
+        count > 0 and ("%s %s 0 %d\n"):format(place(edge.from.last.address), place(edge.to.address), count) or ""
+      )
     end
     for _, call in ipairs(profile.counts:calls(fn)) do
       local target = call.instruction.target or call.callee and call.callee.binary == binary and call.callee.address
@@ -186,7 +191,12 @@ function exports.dot(ctx, profile)
     if ctx:selects(node.func) and (ctx.options.all or profile:share(node.total) >= FAINTEST_NODE) then
       local shares = { text.percent(profile:share(node.total)), text.percent(profile:share(node.own)) }
       numbers[node.func] = number
-      ctx:write(("  %d [label=%s];\n"):format(number, text.dot(("%s: %s, %s own"):format(node.func.demangled, table.unpack(shares)))))
+      ctx:write(
+        ("  %d [label=%s];\n"):format(
+          number,
+          text.dot(("%s: %s, %s own"):format(node.func.demangled, table.unpack(shares)))
+        )
+      )
     end
   end
   for _, node in ipairs(nodes) do

@@ -48,7 +48,9 @@ end
 local function emit_loops(ctx, profile, fn, with_source)
   for loop in fn:loops() do
     local own = ctx:selects(loop) and profile.counts:emit_loop(ctx, loop, with_source) or 0
-    for _, path in ipairs(loop.block_count > 1 and profile:share(own) >= WITH_PATHS and hot_paths(profile.counts, loop) or {}) do
+    for _, path in
+      ipairs(loop.block_count > 1 and profile:share(own) >= WITH_PATHS and hot_paths(profile.counts, loop) or {})
+    do
       ctx:emit("paths", { loop = loop, object = fn.binary.path, blocks = path.blocks, share = path.share })
     end
   end
@@ -69,8 +71,10 @@ local function emit_binary(ctx, profile, binary)
     counts:emit_function(ctx, fn, with_source)
     emit_loops(ctx, profile, fn, with_source)
     local name = with_source and (fn.unit or {}).name or ""
-    local unit = units[name] or { name = name ~= "" and name or bina.null, object = binary.path, functions = 0, instructions = 0 }
-    unit.functions, unit.instructions, units[name] = unit.functions + 1, unit.instructions + counts:of_function(fn), unit
+    local unit = units[name]
+      or { name = name ~= "" and name or bina.null, object = binary.path, functions = 0, instructions = 0 }
+    unit.functions, unit.instructions, units[name] =
+      unit.functions + 1, unit.instructions + counts:of_function(fn), unit
     for _, comment in ipairs(is_own and comments.on(profile, fn) or {}) do
       if ctx:selects(comment.at) then
         comment.object = binary.path
@@ -94,7 +98,8 @@ local function run(ctx)
   end
   for _, object in ipairs(profile.objects) do
     local record = { path = object.path, left = object.left or bina.null, instructions = totals[object.path] or 0 }
-    record.share, record.functions, record.instrumented = profile:share(record.instructions), object.functions, object.instrumented
+    record.share, record.functions, record.instrumented =
+      profile:share(record.instructions), object.functions, object.instrumented
     record.skipped = {}
     for i, skipped in ipairs(object.skipped) do
       record.skipped[i] = { name = skipped.name, address = bina.hex(skipped.address), reason = skipped.reason }

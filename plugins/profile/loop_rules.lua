@@ -61,8 +61,13 @@ local function invariants(counts, loop, report)
       at = work[1],
       saved = executions(counts, work),
       title = "the loop computes the same value in every iteration",
-      why = ("%s, starting with `%s`, repeated %.0f times for each entry"):format(bina.text.plural(#work, "instruction"), work[1].text, iterations / entries),
-      fix = may_alias and "copy the value to a local variable before the loop, or declare the pointers that it stores through `restrict`"
+      why = ("%s, starting with `%s`, repeated %.0f times for each entry"):format(
+        bina.text.plural(#work, "instruction"),
+        work[1].text,
+        iterations / entries
+      ),
+      fix = may_alias
+          and "copy the value to a local variable before the loop, or declare the pointers that it stores through `restrict`"
         or "compute it once, before the loop",
     })
   end
@@ -81,14 +86,25 @@ end
 ---@type profile.Rule
 local function short_body(counts, loop, report)
   local _, iterations, entries = counts:of_loop(loop)
-  local is_light = loop:count({ class = { "call", "div", "sqrt", "mul", "fma" } }) + loop:count({ class = "add", float = true }) == 0
-  if loop.block_count == 1 and loop.instruction_count <= 5 and is_light and loop:count({ packed = true }) == 0 and iterations >= 32 * entries then
+  local is_light = loop:count({ class = { "call", "div", "sqrt", "mul", "fma" } })
+      + loop:count({ class = "add", float = true })
+    == 0
+  if
+    loop.block_count == 1
+    and loop.instruction_count <= 5
+    and is_light
+    and loop:count({ packed = true }) == 0
+    and iterations >= 32 * entries
+  then
     report({
       id = "unroll-loop",
       at = loop.header.last,
       saved = 1.5 * iterations,
       title = "counting the iterations is much of this loop",
-      why = ("it has %d instructions, and makes %.0f iterations for each entry"):format(loop.instruction_count, iterations / entries),
+      why = ("it has %d instructions, and makes %.0f iterations for each entry"):format(
+        loop.instruction_count,
+        iterations / entries
+      ),
       fix = "let the compiler vectorize or unroll it: -O3, or `#pragma GCC unroll 4` before it",
     })
   end
@@ -102,7 +118,8 @@ local function carried_in_memory(counts, loop, report)
       is_fixed[access.instruction] = true
     end
   end
-  for dependence in loop:dependences({ distance = 1 }) do
+  -- A long body hides the wait.
+  for dependence in loop.instruction_count <= 32 and loop:dependences({ distance = 1 }) or bina.each({}) do
     local memory = not dependence.register and memory_of(dependence.to)
     if memory and not dependence.to.atomic and is_fixed[dependence.to] then
       local variable = memory.address and loop.binary:data_at(memory.address)
@@ -112,7 +129,11 @@ local function carried_in_memory(counts, loop, report)
         saved = MEMORY_CHAIN_COST * counts:of_instruction(dependence.to),
         data = variable and variable.name or nil,
         title = "each iteration waits to load what the last one stored",
-        why = ("`%s` reads %s, written at %s"):format(dependence.to.text, variable and variable.name or "the same address", bina.hex(dependence.from.address)),
+        why = ("`%s` reads %s, written at %s"):format(
+          dependence.to.text,
+          variable and variable.name or "the same address",
+          bina.hex(dependence.from.address)
+        ),
         fix = "keep the value in a local variable that is not volatile, and store it after the loop",
       })
     end
@@ -136,7 +157,10 @@ local function conversions(counts, loop, report)
       at = converting[1],
       saved = 2 * executions(counts, converting),
       title = "the loop converts between number types",
-      why = ("%s of its instructions do, starting with %s"):format(percent(executions(counts, converting) / instructions), converting[1].mnemonic),
+      why = ("%s of its instructions do, starting with %s"):format(
+        percent(executions(counts, converting) / instructions),
+        converting[1].mnemonic
+      ),
       fix = "give its variables and constants one type, such as 0.5f with float",
     })
   end
@@ -175,7 +199,11 @@ local function wide_loads(counts, fn, report)
             at = insn,
             saved = STALL_COST * counts:of_instruction(insn),
             title = "a load must wait for a narrower store to reach the cache",
-            why = ("it reads %d bytes, of which `%s` has just written %d"):format(memory.size, store.instruction.text, store.size),
+            why = ("it reads %d bytes, of which `%s` has just written %d"):format(
+              memory.size,
+              store.instruction.text,
+              store.size
+            ),
             fix = "read the data in the pieces in which it was written, or build the whole value in a register",
           })
           break
@@ -184,7 +212,8 @@ local function wide_loads(counts, fn, report)
       stores[#stores + 1] = memory and memory.written and memory or nil
       local written = " " .. table.concat(insn.writes, " ") .. " "
       for i = #stores, 1, -1 do
-        local moved = written:find(" " .. (stores[i].base or "-") .. " ", 1, true) or written:find(" " .. (stores[i].index or "-") .. " ", 1, true)
+        local moved = written:find(" " .. (stores[i].base or "-") .. " ", 1, true)
+          or written:find(" " .. (stores[i].index or "-") .. " ", 1, true)
         if moved or insn.class == "call" or #stores - i > 8 then
           table.remove(stores, i)
         end
@@ -204,7 +233,11 @@ local function coin_branches(counts, fn, report)
         saved = MISS_COST * counts:of_instruction(block.last) * missed / sampled,
         mispredicted = missed / sampled,
         title = "a hot branch is hard to predict",
-        why = ("a simulated predictor missed %s of %s sampled; it runs %s times"):format(percent(missed / sampled), count(sampled), count(counts:of_instruction(block.last))),
+        why = ("a simulated predictor missed %s of %s sampled; it runs %s times"):format(
+          percent(missed / sampled),
+          count(sampled),
+          count(counts:of_instruction(block.last))
+        ),
         fix = "compute both sides and select the result (?:, min, max, a multiply by 0 or 1), or sort the data by the condition",
       })
     end
@@ -216,7 +249,12 @@ local function cold_in_the_way(counts, loop, report)
   for block in loop:blocks() do
     local branch, edge = block.last, block:edges({ kind = "jump" })()
     local runs, distance = counts:of_instruction(branch), edge and edge.to.address - block.address - block.size or 0
-    local taken = edge and branch.flow == "branch" and loop:contains(edge.to) and not edge.back and counts:of_edge(block, edge.to) or 0
+    local taken = edge
+        and branch.flow == "branch"
+        and loop:contains(edge.to)
+        and not edge.back
+        and counts:of_edge(block, edge.to)
+      or 0
     local skipped = distance >= 64 and taken >= 0.99 * runs and loop.binary:block_at(edge.to.address - distance // 2)
     if skipped and counts:of_instruction(skipped.first) <= 0.01 * runs then
       report({

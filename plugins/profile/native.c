@@ -3,7 +3,9 @@
 
 static counts *check_counts(lua_State *L) { return luaL_checkudata(L, 1, COUNTS_TYPE); }
 
-static function_counts *check_owner(lua_State *L) { return counts_of(L, check_counts(L), bina_check_function_of(L, 2)); }
+static function_counts *check_owner(lua_State *L) {
+    return counts_of(L, check_counts(L), bina_check_function_of(L, 2));
+}
 
 static void set_count(lua_State *L, const char *key, uint64_t count) {
     lua_pushinteger(L, (lua_Integer)count);
@@ -52,7 +54,8 @@ static int of_edge(lua_State *L) {
     const bina_cfg *cfg = graph(L, f->function);
     uint64_t sum = 0;
     for (uint32_t i = from->first_out; i < from->first_out + from->out_count && sum != BINA_UNKNOWN_COUNT; i++)
-        if (&cfg->blocks[cfg->edges[i].to] == to) sum = f->edges[i] == BINA_UNKNOWN_COUNT ? f->edges[i] : sum + f->edges[i];
+        if (&cfg->blocks[cfg->edges[i].to] == to)
+            sum = f->edges[i] == BINA_UNKNOWN_COUNT ? f->edges[i] : sum + f->edges[i];
     return push_count(L, sum);
 }
 
@@ -111,10 +114,20 @@ static int new_counts(lua_State *L) {
 BINA_EXPORT int luaopen_profile_native(lua_State *L);
 
 int luaopen_profile_native(lua_State *L) {
-    static const luaL_Reg methods[] = {{"add", counts_add}, {"total", total}, {"functions", functions}, {"of_function", of_function},
-                                       {"of_instruction", of_insn}, {"of_edge", of_edge}, {"of_loop", of_loop}, {"of_branch", of_branch},
-                                       {"calls", calls}, {"data", data}, {"emit_function", emit_function}, {"emit_loop", emit_loop},
-                                       {"__gc", counts_free}, {0}};
+    static const luaL_Reg methods[] = {{"add", counts_add},
+                                       {"total", total},
+                                       {"functions", functions},
+                                       {"of_function", of_function},
+                                       {"of_instruction", of_insn},
+                                       {"of_edge", of_edge},
+                                       {"of_loop", of_loop},
+                                       {"of_branch", of_branch},
+                                       {"calls", calls},
+                                       {"data", data},
+                                       {"emit_function", emit_function},
+                                       {"emit_loop", emit_loop},
+                                       {"__gc", counts_free},
+                                       {0}};
     static const luaL_Reg library[] = {{"record", record_run}, {"open", open_run}, {"new_counts", new_counts}, {0}};
     define_run_type(L);
     luaL_newmetatable(L, COUNTS_TYPE);

@@ -99,7 +99,9 @@ static void put_block(luaL_Buffer *out, const bina_cfg *cfg, const bina_profile 
     for (uint32_t e = block->first_out; e < block->first_out + block->out_count; e++) {
         bool known = p->edges[e] != BINA_UNKNOWN_COUNT;
         uint64_t to = cfg->blocks[cfg->edges[e].to].address - base;
-        if (p->edges[e]) put(out, (entry){known ? ENTRY_EDGE : ENTRY_UNKNOWN, address, to, cfg->edges[e].kind, known ? p->edges[e] : 0});
+        if (p->edges[e])
+            put(out,
+                (entry){known ? ENTRY_EDGE : ENTRY_UNKNOWN, address, to, cfg->edges[e].kind, known ? p->edges[e] : 0});
     }
     if (p->arrivals[index]) put(out, (entry){ENTRY_ARRIVAL, address, .count = p->arrivals[index]});
     if (p->leavings[index]) put(out, (entry){ENTRY_LEAVING, address, .count = p->leavings[index]});
@@ -116,14 +118,16 @@ static void put_trips(luaL_Buffer *out, const bina_object *object, const bina_th
 }
 
 /* Returns how many of the functions that ran are no longer found as they were. */
-static size_t put_thread(luaL_Buffer *out, recording *r, const bina_object *object, const bina_binary *binary, const bina_thread *thread) {
+static size_t put_thread(luaL_Buffer *out, recording *r, const bina_object *object, const bina_binary *binary,
+                         const bina_thread *thread) {
     size_t count, lost = 0;
     free(r->addresses);
     if (!(r->addresses = bina_run_functions(object, thread, &count))) luaL_error(out->L, "out of memory");
     for (size_t i = 0; i < count; i++) {
         const bina_function *function = bina_function_at(binary, r->addresses[i]);
         free(r->profile);
-        r->profile = function && function->address == r->addresses[i] ? bina_run_profile(object, thread, function) : NULL;
+        r->profile =
+            function && function->address == r->addresses[i] ? bina_run_profile(object, thread, function) : NULL;
         lost += !r->profile;
         if (!r->profile) continue;
         const bina_cfg *cfg = graph(out->L, function);
@@ -152,14 +156,16 @@ static void put_branches(luaL_Buffer *out, const branch_samples *samples, const 
         const bina_site *site = sample->site;
         if (site->object != object) continue;
         put(out, (entry){ENTRY_FUNCTION, site->function, sample->thread->number, object->index});
-        put(out, (entry){ENTRY_BRANCH, site->address + site->size - 1 - site->function, sample->missed, 0, sample->executed});
+        put(out, (entry){ENTRY_BRANCH, site->address + site->size - 1 - site->function, sample->missed, 0,
+                         sample->executed});
     }
 }
 
 static recording *check_recording(lua_State *L, const bina_object **object) {
     recording *r = luaL_checkudata(L, 1, RUN_TYPE);
     lua_Integer position = luaL_checkinteger(L, 2);
-    luaL_argcheck(L, r->run && position >= 1 && position <= bina_run_outcome(r->run)->object_count, 2, "no such object");
+    luaL_argcheck(L, r->run && position >= 1 && position <= bina_run_outcome(r->run)->object_count, 2,
+                  "no such object");
     *object = bina_run_outcome(r->run)->objects[position - 1];
     return r;
 }
@@ -188,7 +194,8 @@ typedef struct {
 } batch;
 
 static void analyse(size_t index, void *data) {
-    const bina_function *function = bina_function_at(((const batch *)data)->binary, ((const batch *)data)->addresses[index]);
+    const bina_function *function =
+        bina_function_at(((const batch *)data)->binary, ((const batch *)data)->addresses[index]);
     if (function) bina_cfg_of(function);
 }
 
@@ -204,7 +211,8 @@ static int encode(lua_State *L) {
     bina_parallel(count, analyse, &(batch){binary, r->addresses});
     luaL_Buffer out;
     luaL_buffinit(L, &out);
-    for (uint32_t i = 0; i < outcome->thread_count; i++) lost += put_thread(&out, r, object, binary, outcome->threads[i]);
+    for (uint32_t i = 0; i < outcome->thread_count; i++)
+        lost += put_thread(&out, r, object, binary, outcome->threads[i]);
     put_targets(&out, object, binary);
     put_branches(&out, &r->branches, object);
     luaL_pushresult(&out);
@@ -213,7 +221,7 @@ static int encode(lua_State *L) {
 }
 
 void define_run_type(lua_State *L) {
-    static const luaL_Reg methods[] = {{"ran", object_ran}, {"is_current", is_current}, {"encode", encode},
+    static const luaL_Reg methods[] = {{"ran", object_ran},      {"is_current", is_current},  {"encode", encode},
                                        {"__gc", free_recording}, {"__close", free_recording}, {0}};
     luaL_newmetatable(L, RUN_TYPE);
     luaL_setfuncs(L, methods, 0);

@@ -2,8 +2,10 @@
 #include "profile.h"
 
 static void put_count(bina_ctx *ctx, const char *key, uint64_t count) {
-    if (count == BINA_UNKNOWN_COUNT) bina_put_text(ctx, key, NULL);
-    else bina_put_integer(ctx, key, (int64_t)count);
+    if (count == BINA_UNKNOWN_COUNT)
+        bina_put_text(ctx, key, NULL);
+    else
+        bina_put_integer(ctx, key, (int64_t)count);
 }
 
 static void put_location(bina_ctx *ctx, bina_location location) {
@@ -64,8 +66,10 @@ static void emit_calls(lua_State *L, bina_ctx *ctx, counts *all, const function_
         bina_put_boolean(ctx, "tail", call->call->tail);
         bina_put_address(ctx, "site", cfg->insns[call->call->insn].address);
         bina_put_text(ctx, "object", f->object);
-        if (call->callee) bina_put_address(ctx, "to", call->callee->address);
-        else bina_put_text(ctx, "to", NULL);
+        if (call->callee)
+            bina_put_address(ctx, "to", call->callee->address);
+        else
+            bina_put_text(ctx, "to", NULL);
         bina_put_text(ctx, "callee_object", object);
         bina_end(ctx);
     }
@@ -111,7 +115,8 @@ static uint64_t own_instructions(const function_counts *f, const bina_loop *loop
     uint64_t sum = 0;
     for (uint32_t i = 0; i < loop->block_count; i++) {
         const bina_block *block = &loop->cfg->blocks[loop->blocks[i]];
-        for (uint32_t insn = 0; block->loop == loop->index && insn < block->insn_count; insn++) sum += f->insns[block->first_insn + insn];
+        for (uint32_t insn = 0; block->loop == loop->index && insn < block->insn_count; insn++)
+            sum += f->insns[block->first_insn + insn];
     }
     return sum;
 }
@@ -132,7 +137,8 @@ int emit_loop(lua_State *L) {
     bina_put_text(ctx, "function", f->function->name);
     bina_put_text(ctx, "object", f->object);
     bina_put_address(ctx, "header", loop->cfg->blocks[loop->header].address);
-    put_location(ctx, with_source ? bina_location_at(f->function->binary, bina_loop_statement(loop)) : (bina_location){0});
+    put_location(ctx,
+                 with_source ? bina_location_at(f->function->binary, bina_loop_statement(loop)) : (bina_location){0});
     put_count(ctx, "depth", loop->depth);
     bina_put_boolean(ctx, "innermost", !loop->nested);
     put_count(ctx, "entries", totals.entries);

@@ -60,7 +60,14 @@ text.tables = {
   {
     "functions",
     sort = "instructions",
-    columns = { SHARE, INSTRUCTIONS, { "calls", format = "count" }, { "name", "FUNCTION" }, { "object", value = file_name("object") }, { "source" } },
+    columns = {
+      SHARE,
+      INSTRUCTIONS,
+      { "calls", format = "count" },
+      { "name", "FUNCTION" },
+      { "object", value = file_name("object") },
+      { "source" },
+    },
   },
   {
     "loops",
@@ -78,15 +85,31 @@ text.tables = {
   {
     "calls",
     sort = "count",
-    columns = { { "count", "CALLS", format = "count" }, { "caller", value = symbol("caller") }, { "callee", value = symbol("callee") }, { "kind" }, { "site" } },
+    columns = {
+      { "count", "CALLS", format = "count" },
+      { "caller", value = symbol("caller") },
+      { "callee", value = symbol("callee") },
+      { "kind" },
+      { "site" },
+    },
   },
   { "paths", all = true },
   {
     "units",
     sort = "instructions",
-    columns = { SHARE, INSTRUCTIONS, { "functions", "FUNCTIONS RUN" }, { "name", "UNIT", value = file_name("name") }, { "object", value = file_name("object") } },
+    columns = {
+      SHARE,
+      INSTRUCTIONS,
+      { "functions", "FUNCTIONS RUN" },
+      { "name", "UNIT", value = file_name("name") },
+      { "object", value = file_name("object") },
+    },
   },
-  { "threads", sort = "instructions", columns = { SHARE, INSTRUCTIONS, { "number", "THREAD" }, { "pid" }, { "rank" } } },
+  {
+    "threads",
+    sort = "instructions",
+    columns = { SHARE, INSTRUCTIONS, { "number", "THREAD" }, { "pid" }, { "rank" } },
+  },
   { "objects", all = true },
   { "findings", sort = "share" },
 }
@@ -101,7 +124,13 @@ local function say_summary(ctx, records)
   end
   local threads, program = bina.text.plural(records.totals.threads, "thread"), bina.sys.basename(records.program or "?")
   ctx:say("%s: %s instructions in %s.", program, count(records.instructions), threads)
-  ctx:say("Counted: %s of %s functions, in %d of %s.", count(instrumented), count(functions), changed, bina.text.plural(#records.objects, "object"))
+  ctx:say(
+    "Counted: %s of %s functions, in %d of %s.",
+    count(instrumented),
+    count(functions),
+    changed,
+    bina.text.plural(#records.objects, "object")
+  )
   for _, object in ipairs(records.objects) do
     if object.left and (ctx.options.verbose or object.left:find("rewrit", 1, true)) then
       ctx:say("Not counted: %s: %s.", bina.sys.basename(object.path), object.left)
@@ -133,8 +162,13 @@ end
 local function say_paths(ctx, records)
   for i, path in ipairs(records.paths) do
     local blocks = #path.blocks > 8 and { table.unpack(path.blocks, 1, 8) } or path.blocks
-    ctx:say(i == 1 and "\nHot paths, by their share of the loop's iterations:\n%6s  %s: %s%s" or "%6s  %s: %s%s",
-      percent(path.share), name_of(path.loop), table.concat(blocks, " "), #blocks < #path.blocks and " ..." or "")
+    ctx:say(
+      i == 1 and "\nHot paths, by their share of the loop's iterations:\n%6s  %s: %s%s" or "%6s  %s: %s%s",
+      percent(path.share),
+      name_of(path.loop),
+      table.concat(blocks, " "),
+      #blocks < #path.blocks and " ..." or ""
+    )
   end
 end
 
@@ -148,16 +182,34 @@ local function annotate_function(ctx, profile, fn, time)
   for _, comment in ipairs(comments.on(profile, fn)) do
     notes[#notes + 1] = { at = comment.at, text = ("%s [%s]"):format(comment.title, comment.id) }
   end
-  ctx:say("\n%s: %s instructions (%s), %s", fn.demangled, count(instructions), percent(profile:share(instructions)), bina.text.plural(calls, "call"))
-  local columns = { { title = "COUNT", format = count, combine = math.max, value = function(insn)
-    return counts:of_instruction(insn)
-  end } }
+  ctx:say(
+    "\n%s: %s instructions (%s), %s",
+    fn.demangled,
+    count(instructions),
+    percent(profile:share(instructions)),
+    bina.text.plural(calls, "call")
+  )
+  local columns = {
+    {
+      title = "COUNT",
+      format = count,
+      combine = math.max,
+      value = function(insn)
+        return counts:of_instruction(insn)
+      end,
+    },
+  }
   columns[2] = time and { title = "TIME", format = percent, value = time } or nil
   annotate(ctx, fn, columns, notes)
   for i, use in ipairs(counts:data(fn)) do
     local how = use.reads + use.writes > 0 and ("%s reads, %s writes"):format(count(use.reads), count(use.writes))
       or ("address taken %s times"):format(count(use.references))
-    ctx:say("%-13s%s: %s", i == 1 and "Static data:" or "", use.name and bina.demangle(use.name) or bina.hex(use.address), how)
+    ctx:say(
+      "%-13s%s: %s",
+      i == 1 and "Static data:" or "",
+      use.name and bina.demangle(use.name) or bina.hex(use.address),
+      how
+    )
   end
 end
 
@@ -203,7 +255,10 @@ function text.show(ctx, records)
     show_hot(ctx, records, "threads", share_of)
   end
   show_hot(ctx, records, "findings", share_of)
-  ctx:say("\nMore: bina -m profile %s, with -v (calls, paths, units) or --annotate -f FUNCTION", bina.sys.quote(ctx.folder))
+  ctx:say(
+    "\nMore: bina -m profile %s, with -v (calls, paths, units) or --annotate -f FUNCTION",
+    bina.sys.quote(ctx.folder)
+  )
 end
 
 return text
