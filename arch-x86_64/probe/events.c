@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { STORE_IMMEDIATE = WIDE | 0xc7 };
+enum { STORE_IMMEDIATE = WIDE | 0xc7, PREFETCH_FOR_WRITE = 0x0f0d };
 
 static bool is_narrow(uint16_t alias) { return ZydisRegisterGetClass(alias) == ZYDIS_REGCLASS_GPR32; }
 
@@ -176,6 +176,7 @@ void x86_unspill(emitter *e, bina_reg reg) { emit_memory_form(e, LOAD, reg, in_b
 void x86_load_cursor(emitter *e) { emit_memory_form(e, LOAD, e->cursor, CURSOR); }
 
 void x86_make_room(emitter *e, label burst_over) {
+    emit_memory_form(e, PREFETCH_FOR_WRITE, 1, at(e->cursor, 2048)); /* the consumer's core has it */
     const loan taken = borrow(e, 0, 0, true);
     check_limit(e, e->cursor, &taken, burst_over);
 }

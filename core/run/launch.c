@@ -29,7 +29,7 @@ typedef struct {
     pid_t child;
     struct sigaction old_actions[LENGTH(CAUGHT)];
     pthread_t workers[MOST_WORKERS];
-    unsigned worker_count;
+    unsigned worker_count, most_workers;
 } launch;
 
 /* For the signal handler. Signals belong to the process, so there is one run at a time. */
@@ -192,7 +192,7 @@ static void *work(void *data) {
 static void add_workers(launch *l) {
     const bina_run *run = l->run;
     unsigned filling = 0;
-    if (run->options.serial || l->worker_count + 1 >= bina_threads() || l->worker_count == MOST_WORKERS) return;
+    if (l->worker_count == l->most_workers) return;
     for (uint32_t i = 0; i < run->streams.count; i++) filling += run->streams.at[i]->slot->closed > RING_CHUNKS;
     if (filling > l->worker_count + 1)
         l->worker_count += !pthread_create(&l->workers[l->worker_count], NULL, work, l->run);
@@ -291,6 +291,7 @@ static void drain(launch *l) {
 static void supervise(launch *l) {
     bina_run *run = l->run;
     double start = now() - run->outcome.rewriting;
+    l->most_workers = run->options.serial ? 0 : (bina_threads() < MOST_WORKERS ? bina_threads() : MOST_WORKERS) - 1;
     catch_signals(l);
     if (start_child(l)) {
         int status = serve(l);

@@ -25,20 +25,27 @@ loop_counts count_loop(const function_counts *f, const bina_loop *loop) {
 /* The function that the loader would bind a name to. What an IFUNC chose is not known. */
 static const bina_function *exported_as(const counts *all, const char *name) {
     for (size_t i = 0; i < all->object_count; i++) {
-        const bina_function *function = bina_function_named(all->objects[i].binary, name);
-        const bina_symbol *symbol = function ? bina_symbol_at(function->binary, function->address) : NULL;
-        if (symbol && symbol->global) return symbol->kind == BINA_SYMBOL_IFUNC ? NULL : function;
+        const bina_binary *binary = all->objects[i].binary;
+        for (const bina_symbol *symbol = binary->symbols; symbol < binary->symbols + binary->symbol_count; symbol++)
+            if (symbol->global && symbol->kind <= BINA_SYMBOL_IFUNC && symbol->name[0] == name[0] && !strcmp(symbol->name, name))
+                return symbol->kind == BINA_SYMBOL_IFUNC ? NULL : bina_function_at(binary, symbol->address);
     }
     return NULL;
 }
 
-static call_count direct_call(const counts *all, const bina_call *call, uint64_t count) {
+static const bina_function *bound_to(counts *all, const char *name) {
+    struct binding *known = &all->bindings[(uintptr_t)name % BINDINGS];
+    if (known->name != name) *known = (struct binding){name, exported_as(all, name)};
+    return known->function;
+}
+
+static call_count direct_call(counts *all, const bina_call *call, uint64_t count) {
     const bina_function *callee = call->ifunc ? NULL : call->callee;
-    if (!call->callee && call->name) callee = exported_as(all, call->name);
+    if (!call->callee && call->name) callee = bound_to(all, call->name);
     return (call_count){call, callee, call->name ? call->name : callee ? callee->name : NULL, count};
 }
 
-const call_count *count_calls(lua_State *L, const counts *all, const function_counts *f, size_t *count) {
+const call_count *count_calls(lua_State *L, counts *all, const function_counts *f, size_t *count) {
     const bina_cfg *cfg = graph(L, f->function);
     call_count *calls = lua_newuserdatauv(L, (cfg->call_count + f->target_count) * sizeof *calls, 0), *next = calls;
     for (const bina_call *call = cfg->calls; call < cfg->calls + cfg->call_count; call++) {

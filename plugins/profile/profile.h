@@ -26,7 +26,7 @@ typedef struct entry {
     uint64_t kind, address, other, object, count;
 } entry;
 
-enum { BUCKETS = BINA_TRIP_COUNTERS - BINA_TRIP_BUCKETS };
+enum { BUCKETS = BINA_TRIP_COUNTERS - BINA_TRIP_BUCKETS, BINDINGS = 4093 };
 
 /* predictor.c: a consumer that runs a branch predictor over the bursts. */
 typedef struct branch_sample {
@@ -76,6 +76,10 @@ typedef struct counts {
     object_counts *objects; /* in the order of loading */
     size_t object_count;
     uint64_t instructions;
+    struct binding {
+        const char *name;
+        const bina_function *function;
+    } bindings[BINDINGS]; /* the names that were looked up last, by their address */
 } counts;
 
 #define COUNTS_TYPE "profile.counts"
@@ -117,7 +121,7 @@ typedef struct data_use {
 } data_use;
 
 /* These push a userdata that holds the result. */
-const call_count *count_calls(lua_State *L, const counts *all, const function_counts *f, size_t *count);
+const call_count *count_calls(lua_State *L, counts *all, const function_counts *f, size_t *count);
 const data_use *count_data(lua_State *L, const function_counts *f, size_t *count);
 
 static inline const char *call_kind(const bina_call *call) {

@@ -118,6 +118,7 @@ static inline bina_event bina_events(const bina_batch *batch) { return (bina_eve
 static inline bool bina_next_event(const bina_batch *batch, bina_event *event) {
     const uint64_t *word = event->values + event->count;
     if (word >= batch->end) return false;
+    __builtin_prefetch(word + 256); /* another core wrote it */
     event->values = word + 1;
     event->count = *word & 63;
     event->site = __atomic_load_n(&batch->sites[(uint32_t)*word << 1 >> 7], __ATOMIC_ACQUIRE);
