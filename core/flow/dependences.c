@@ -2,10 +2,17 @@
 #include "base/sorted.h"
 #include "flow/values.h"
 
-enum { MAX_DISTANCE = 64, MAX_STORES = 256 }; /* a store further back than this has long left the pipeline */
+/* Limits that keep the graph linear in the loop's size. What lies further back has long left the pipeline. */
+enum { MAX_WRITERS = 8, MAX_DISTANCE = 64, MAX_STORES = 256, PASSES = 3 };
+
+/* The last instruction of a block that writes a register. */
+typedef struct writer {
+    uint32_t place, distance;
+} writer;
 
 typedef struct writers {
-    uint32_t of[BINA_REG_COUNT]; /* the last in a block, or BINA_NONE */
+    writer at[MAX_WRITERS]; /* nearest first */
+    uint32_t count;
 } writers;
 
 typedef struct sortable {
@@ -13,19 +20,19 @@ typedef struct sortable {
     bina_dependence dependence;
 } sortable;
 
-/* A block still to be looked into, and whether the way there crossed the header. */
-typedef struct visit {
-    uint32_t place, distance;
-} visit;
+/* A read that nothing earlier in its own block serves. */
+typedef struct use {
+    uint32_t place, insn;
+} use;
 
 typedef struct finder {
     const bina_loop *loop;
     const loop_facts *facts;
     const bina_binary *binary;
     arena *scratch;
-    writers *last;
-    uint32_t (*stamps)[2], stamp;
-    VEC(visit) waiting;
+    uint32_t (*last)[BINA_REG_COUNT]; /* each block's last writer of each register, or BINA_NONE */
+    VEC(use) uses[BINA_REG_COUNT];
+    writers *reaching; /* each block's start, for one register at a time */
     VEC(sortable) found;
 } finder;
 
@@ -33,50 +40,57 @@ static void add(finder *self, uint32_t from, uint32_t to, uint32_t distance, bin
     PUSH(self->scratch, self->found, {to, {from, to, distance, reg}});
 }
 
-static void note_writes(const finder *self, const bina_op *op, uint32_t insn, writers *state) {
-    bina_regs written = op->class_ == BINA_CLASS_NOP ? 0 : changed_by(self->binary->isa, op);
-    for (; written; written &= written - 1) state->of[__builtin_ctzll(written)] = insn;
-}
-
-static void queue_predecessors(finder *self, visit from) {
-    const bina_cfg *cfg = self->loop->cfg;
-    const bina_block *block = &cfg->blocks[self->facts->blocks[from.place]];
-    uint32_t distance = from.distance + !from.place;
-    for (uint32_t i = 0; distance < 2 && i < block->in_count; i++) {
-        uint32_t place = place_in(self->loop, self->facts, cfg->edges[cfg->incoming[block->first_in + i]].from);
-        if (place == BINA_NONE || self->stamps[place][distance] == self->stamp) continue;
-        self->stamps[place][distance] = self->stamp;
-        PUSH(self->scratch, self->waiting, {place, distance});
-    }
-}
-
-static void add_from_other_blocks(finder *self, uint32_t place, uint32_t insn, bina_reg reg) {
-    self->stamp++;
-    queue_predecessors(self, (visit){place, 0});
-    while (self->waiting.count) {
-        visit next = self->waiting.at[--self->waiting.count];
-        uint32_t writer = self->last[next.place].of[reg];
-        if (writer != BINA_NONE) add(self, writer, insn, next.distance, reg);
-        if (writer == BINA_NONE) queue_predecessors(self, next);
-    }
-}
-
-/* With `connect` it adds each instruction's dependences; without, it only notes the block's last writers. */
-static void scan_block(finder *self, uint32_t place, bool connect) {
+static void scan_block(finder *self, uint32_t place) {
     const bina_block *block = &self->loop->cfg->blocks[self->facts->blocks[place]];
-    writers state;
-    memset(&state, 0xff, sizeof state);
+    uint32_t *last = memset(self->last[place], 0xff, sizeof *self->last);
     for (uint32_t insn = block->first_insn; insn < block->first_insn + block->insn_count; insn++) {
         bina_op op;
         bina_decode_at(self->binary, self->loop->cfg->insns[insn].address, &op);
-        for (bina_regs left = connect ? op.reads & self->facts->flow.writes : 0; left; left &= left - 1) {
+        for (bina_regs left = op.reads & self->facts->flow.writes; left; left &= left - 1) {
             bina_reg reg = (bina_reg)__builtin_ctzll(left);
-            if (state.of[reg] != BINA_NONE) add(self, state.of[reg], insn, 0, reg);
-            if (state.of[reg] == BINA_NONE) add_from_other_blocks(self, place, insn, reg);
+            if (last[reg] != BINA_NONE) add(self, last[reg], insn, 0, reg);
+            if (last[reg] == BINA_NONE) PUSH(self->scratch, self->uses[reg], {place, insn});
         }
-        note_writes(self, &op, insn, &state);
+        bina_regs written = op.class_ == BINA_CLASS_NOP ? 0 : changed_by(self->binary->isa, &op);
+        for (; written; written &= written - 1) last[__builtin_ctzll(written)] = insn;
     }
-    self->last[place] = state;
+}
+
+static bool is_nearer(writer a, writer b) {
+    return a.distance != b.distance ? a.distance < b.distance : a.place > b.place;
+}
+
+static void insert(writers *set, writer made) {
+    uint32_t at = 0;
+    while (at < set->count && is_nearer(set->at[at], made)) at++;
+    if (made.distance > 1 || at == MAX_WRITERS || (at < set->count && !is_nearer(made, set->at[at]))) return;
+    set->count += set->count < MAX_WRITERS;
+    memmove(set->at + at + 1, set->at + at, (set->count - at - 1) * sizeof made);
+    set->at[at] = made;
+}
+
+static void gather_writers(finder *self, uint32_t place, bina_reg reg) {
+    const bina_cfg *cfg = self->loop->cfg;
+    const bina_block *block = &cfg->blocks[self->facts->blocks[place]];
+    for (uint32_t i = 0; i < block->in_count; i++) {
+        uint32_t from = place_in(self->loop, self->facts, cfg->edges[cfg->incoming[block->first_in + i]].from);
+        if (from == BINA_NONE) continue;
+        writers leaving = self->last[from][reg] != BINA_NONE ? (writers){{{from, 0}}, 1} : self->reaching[from];
+        for (const writer *each = leaving.at; each < leaving.at + leaving.count; each++)
+            insert(&self->reaching[place], (writer){each->place, each->distance + !place});
+    }
+}
+
+static void add_between_blocks(finder *self, bina_reg reg) {
+    uint32_t blocks = self->loop->block_count;
+    memset(self->reaching, 0, blocks * sizeof *self->reaching);
+    for (int pass = 0; pass < PASSES; pass++)
+        for (uint32_t place = 0; place < blocks; place++) gather_writers(self, place, reg);
+    for (const use *each = self->uses[reg].at; each < self->uses[reg].at + self->uses[reg].count; each++) {
+        const writers *set = &self->reaching[each->place];
+        for (uint32_t i = 0; i < set->count; i++)
+            add(self, self->last[set->at[i].place][reg], each->insn, set->at[i].distance, reg);
+    }
 }
 
 /* After how many iterations, from `least` on, the load first meets bytes of the store; MAX_DISTANCE if it does not. */
@@ -117,10 +131,11 @@ static void find_dependences(const bina_cfg *cfg, arena *scratch, void *data) {
                    facts,
                    cfg->function->binary,
                    scratch,
-                   NEW(scratch, writers, loop->block_count),
-                   arena_alloc(scratch, loop->block_count, sizeof *self.stamps)};
-    for (uint32_t place = 0; place < loop->block_count; place++) scan_block(&self, place, false);
-    for (uint32_t place = 0; place < loop->block_count; place++) scan_block(&self, place, true);
+                   arena_alloc(scratch, loop->block_count, sizeof *self.last),
+                   .reaching = NEW(scratch, writers, loop->block_count)};
+    for (uint32_t place = 0; place < loop->block_count; place++) scan_block(&self, place);
+    for (int reg = 0; reg < BINA_REG_COUNT; reg++)
+        if (self.uses[reg].count) add_between_blocks(&self, (bina_reg)reg);
     add_through_memory(&self);
     SORT_BY(self.found.at, self.found.count, to);
     bina_dependence *list = NEW(&body_of(cfg)->memory, bina_dependence, self.found.count);

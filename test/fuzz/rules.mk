@@ -8,7 +8,7 @@ FUZZ := $(BUILD)/fuzz
 fuzz: $(FUZZ)/seeds
 	@$(MAKE) -s CC=clang BUILD=$(FUZZ) CFLAGS="$(FUZZ_FLAGS)" $(FUZZ)/binary_fuzz
 	@mkdir -p $(FUZZ)/found
-	cd $(FUZZ) && ./binary_fuzz -seed=1 -runs=$(FUZZ_RUNS) -timeout=20 -verbosity=0 -print_final_stats=1 found seeds
+	cd $(FUZZ) && ./binary_fuzz -seed=1 -runs=$(FUZZ_RUNS) -timeout=20 -verbosity=0 -print_funcs=0 -print_final_stats=1 found seeds
 
 $(BUILD)/%_fuzz: $(BUILD)/obj/test/fuzz/%_fuzz.o $(LIBRARY)
 	$(CC) $(CFLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBS)

@@ -86,7 +86,8 @@ bina_stride bina_stride_in(const bina_loop *loop, uint32_t stream, const bina_lo
  * visibly write is taken to keep its value. */
 bool bina_invariant(const bina_loop *loop, uint32_t insn, uint8_t operand);
 
-/* The true dependences among the loop's instructions, sorted by `to`. */
+/* The true dependences among the loop's instructions, sorted by `to`. Where paths bring a register from many
+ * writers, the nearest eight count. */
 const bina_dependence *bina_dependences(const bina_loop *loop, uint32_t *count);
 
 /* A path goes once from the header back to it, and passes once through an inner loop. The count stops at UINT64_MAX. */
