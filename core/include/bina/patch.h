@@ -85,7 +85,7 @@ bool bina_count_targets(bina_plan *plan, const bina_function *function, uint32_t
 
 /* Places few counters from which bina_run_profile gets every block's and edge's count: in one function, or with NULL
  * in all. */
-enum bina_profile_flags { BINA_PROFILE_TRIPS = 1, BINA_PROFILE_TARGETS = 2 };
+enum bina_profile_flags { BINA_PROFILE_TRIPS = 1 /* of each loop with one entry */, BINA_PROFILE_TARGETS = 2 };
 bool bina_count_flow(bina_plan *plan, const bina_function *function, unsigned flags);
 
 /* Record: appends an event with these values to the thread's stream. Its site has the tag. */
