@@ -105,7 +105,7 @@ tidy/%:
 
 lint-lua:
 	luacheck --quiet .
-	lua-language-server --check . --checklevel=Warning --logpath=$(BUILD)/test/types --metapath=$(BUILD)/test/meta
+	lua-language-server --check . --checklevel=Warning
 
 format:
 	clang-format -i $(C_FILES)

@@ -9,6 +9,7 @@
 #include <bina/patch.h>
 #include <bina/plugin.h>
 #include <bina/run.h>
+#include <bina/sample.h>
 #include <bina/source.h>
 #include <bina/text.h>
 

@@ -291,7 +291,9 @@ function Context:call(name, call)
     other.binary = rawget(self, "binary")
       or self.folder and not (plugin.record or plugin.folders) and self.binary
       or nil
-    other.parts = self.plugin.record and (plugin.record and shared_parts(self, plugin.name) or self.parts) or nil
+    if self.plugin.record then
+      other.parts = plugin.record and shared_parts(self, plugin.name) or self.parts
+    end
   end
   other.binary = call.binary or rawget(other, "binary")
   return other:collect(math.maxinteger)

@@ -134,8 +134,9 @@ local function record(ctx, command)
   if file.type ~= "file" or not file.executable then
     bina.fail("%s is not an executable file", program)
   end
-  ctx.command, ctx.program = command, assert(sys.realpath(program))
-  local run, part = results.start(ctx.options.output or "bina.out", ctx.plugin.name, command, ctx.program)
+  program = assert(sys.realpath(program))
+  ctx.command, ctx.program = command, program
+  local run, part = results.start(ctx.options.output or "bina.out", ctx.plugin.name, command, program)
   ctx.folder, ctx.operands, ctx.parts = run.path, { run.path }, { part }
   local status = ctx.plugin.record(ctx, part) or 0
   local own_status = errors.status_of(function()
@@ -168,8 +169,6 @@ function module.main(plugin, options, operands, command)
   fatal_ids(ctx)
   if command then
     return record(ctx, command)
-  elseif plugin.record then
-    assert(ctx.parts)
   end
   analyse(ctx)
   check_findings(ctx)

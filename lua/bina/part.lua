@@ -151,6 +151,13 @@ function Part:keep(path)
   return true
 end
 
+--- Whether `keep` copied an object.
+---@param path string
+---@return boolean
+function Part:has_copy(path)
+  return self.objects[as_key(path)] ~= nil
+end
+
 ---@type table<string, bina.Binary>
 local opened = {}
 

@@ -66,7 +66,8 @@ end
 local function find(name)
   if name:find("/") or name:find("%.lua$") or name:find("%.so$") then
     local path = sys.type(name) == "folder" and name .. "/init.lua" or name
-    return sys.stat(path) and (path:find("/") and path or "./" .. path) or bina.fail("%s: no such plugin file", path)
+    bina.check(sys.stat(path), path .. ": no such plugin file")
+    return path:find("/") and path or "./" .. path
   end
   for _, folder in ipairs(bina.plugin_path) do
     local path = find_in(folder, name)
@@ -102,7 +103,7 @@ local function run_file(path, name)
     package.path, package.cpath = ("%s;%s/?.lua"):format(package.path, home), ("%s;%s/?.so"):format(package.cpath, home)
     return bina.check(loadfile(path, "t"))(name, path)
   end
-  return require(name)
+  return (require(name))
 end
 
 ---@type table<string, bina.Plugin>

@@ -146,13 +146,13 @@ end
 local function group_loops(fn)
   local by_key, by_loop = {}, {}
   for loop in fn:loops() do
-    local frames, key = loop:frames(), {}
+    local frames, calls = loop:frames(), {}
     for i, frame in ipairs(frames) do
-      key[i] = ("%s:%s:%s"):format(frame.file, frame.line, i > 1 and frame.column)
+      calls[i] = ("%s:%s:%s"):format(frame.file, frame.line, i > 1 and frame.column)
     end
     -- Two loops of a nest can share a line, and are still two statements.
     local around = loop.parent and by_loop[loop.parent]
-    key = table.concat(key, " ") .. (around and around.line == loop.line and loop.depth or "")
+    local key = table.concat(calls, " ") .. (around and around.line == loop.line and loop.depth or "")
     if loop.file then
       local inlined_from = #frames > 1 and frames[1].name or nil
       by_key[key] = by_key[key] or { file = loop.file, line = loop.line, inlined_from = inlined_from, loops = {} }

@@ -45,7 +45,8 @@ NewFile.__index = NewFile
 
 --- Puts the file in place.
 function NewFile:commit()
-  local ok, problem = self.file:close() --[[@as boolean?, string?]]
+  ---@type boolean?, string?
+  local ok, problem = self.file:close()
   if ok and self.draft then
     ok, problem = os.rename(self.draft, self.path)
   end

@@ -106,7 +106,7 @@ local function value_of(column, record)
   elseif key == "source" then
     return text.source(record)
   end
-  local value = record
+  local value = record --[[@as any]]
   for step in key:gmatch("[^.]+") do
     value = type(value) == "table" and value[step] or nil
   end
@@ -154,11 +154,11 @@ function text.table(columns, records)
   end
   for c, column in ipairs(columns) do
     local cells, numeric = { text.clean(column[2] or column[1]:upper():gsub("_", " ")) }, column.format ~= nil
-    local width = utf8.len(cells[1])
+    local width = utf8.len(cells[1]) or 0
     for i, record in ipairs(records) do
       local value = value_of(column, record)
       cells[i + 1], numeric = cell_of(column, value), numeric or type(value) == "number"
-      width = math.max(width, utf8.len(cells[i + 1]))
+      width = math.max(width, utf8.len(cells[i + 1]) or 0)
     end
     for i, cell in ipairs(cells) do
       local padding = (" "):rep(width - utf8.len(cell))

@@ -1,0 +1,51 @@
+-- What a sampled run keeps in its part of a result folder.
+local stored = {}
+
+local FORMAT = 1
+
+--- A stack is { thread, samples, nanoseconds, object, address, object, address, ... }, the innermost frame first.
+--- Threads and objects count from 1; object 0 is outside all.
+---@class sample.Recording
+---@field format integer?
+---@field method string
+---@field kernel boolean time in the kernel was sampled too
+---@field lost integer
+---@field in_probes integer nanoseconds
+---@field objects string[]
+---@field threads integer[][] the process id and the thread id of each
+---@field stacks integer[][]
+---@field event string? what perf counted, if it was not time
+---@field rank integer?
+---@field signal integer? the one that ended the program
+---@field open (fun(path: string): bina.Binary?)?
+
+---@param part bina.Part
+---@param recording sample.Recording?
+---@param problem string?
+function stored.save(part, recording, problem)
+  recording = bina.check(recording, problem and "cannot sample: " .. problem)
+  for _, path in ipairs(recording.objects) do
+    if path:find("^/") then
+      part:keep(path)
+    end
+  end
+  recording.format = FORMAT
+  part:store("sample", recording)
+end
+
+---@param part bina.Part
+---@return sample.Recording
+function stored.load(part)
+  local recording = part:load("sample")
+  if type(recording) ~= "table" or recording.format ~= FORMAT then
+    bina.fail("%s is not in a format that this bina knows; a newer one may", part:file("sample.json"))
+  end
+  recording.rank = part.rank
+  recording.signal = part.status and part.status > 128 and part.status - 128 or nil
+  recording.open = function(path)
+    return part:has_copy(path) and part:open(path) or nil
+  end
+  return recording
+end
+
+return stored

@@ -1,0 +1,76 @@
+-- The text of `sample`, and its folded stacks.
+local categories = require("sample.categories")
+
+local text = {}
+
+text.TITLES = { program = "program", math = "math", openmp = "OpenMP", mpi = "MPI", io = "I/O", system = "system" }
+
+---@param ctx bina.Context
+---@param records bina.Records
+local function say_summary(ctx, records)
+  local amount = records.event and "events " .. records.event or ("%.2f s of CPU"):format(records.cpu_seconds)
+  local ranks = records.ranks > 1 and " of " .. bina.text.plural(records.ranks, "rank") or ""
+  local threads = bina.text.plural(records.totals.threads, "thread")
+  ctx:say("%s in %s%s; %s by %s.", amount, threads, ranks, bina.text.plural(records.samples, "sample"), records.method)
+  local shares = {}
+  for _, name in ipairs(categories.NAMES) do
+    local share = records.categories[name]
+    shares[#shares + 1] = share > 0 and ("%s %s"):format(text.TITLES[name], bina.text.percent(share)) or nil
+  end
+  if #shares > 0 then
+    ctx:say(table.concat(shares, ", ") .. ".")
+  end
+  for _, note in ipairs(records.notes) do
+    ctx:say("Note: %s.", note)
+  end
+end
+
+---@param ctx bina.Context
+---@param records bina.Records
+function text.show(ctx, records)
+  say_summary(ctx, records)
+  local wanted = { loops = true, functions = true, lines = ctx.options.verbose, threads = records.totals.threads > 1 }
+  for _, name in ipairs({ "loops", "functions", "lines", "threads" }) do
+    -- The callers of everything, such as _start, have no time of their own and would fill a short table.
+    local rows = records[name]
+    while not ctx.options.all and not ctx.selection:narrows() and #rows > 0 and (rows[#rows].charged or 1) < 0.005 do
+      table.remove(rows)
+    end
+    if wanted[name] and #rows > 0 then
+      ctx:say()
+      ctx:show(records, name)
+    end
+  end
+end
+
+--- One line for each stack, from the outermost frame in, with loops as frames of their own: flame graphs read this.
+---@param ctx bina.Context
+---@param stacks sample.Stack[]
+function text.folded(ctx, stacks)
+  local labels, weights, total, count = {}, {}, 0, 0
+  for _, stack in ipairs(stacks) do
+    local frames, selected = {}, not ctx.selection:narrows()
+    for _, place in ipairs(stack.places) do
+      if not labels[place] then
+        local names, loop = {}, place.loop
+        while loop do
+          table.insert(names, 1, ("loop %s"):format(bina.text.source(loop) or bina.hex(loop.address)))
+          loop = loop.parent
+        end
+        table.insert(names, 1, bina.demangle(place.owner.name))
+        labels[place] = bina.text.clean(table.concat(names, "\0"):gsub(";", ":"):gsub("\0", ";"))
+      end
+      table.insert(frames, 1, labels[place])
+      selected = selected or place.block and ctx:selects(place.block) or false
+    end
+    local line = selected and table.concat(frames, ";")
+    weights[line or ""] = (weights[line or ""] or 0) + stack.weight
+    total, count = total + stack.weight, count + stack.count
+  end
+  weights[""] = nil
+  for _, line in ipairs(bina.keys(weights)) do
+    ctx:write(("%s %.0f\n"):format(line, math.max(1, weights[line] * count / total)))
+  end
+end
+
+return text
