@@ -3,6 +3,7 @@
 #ifndef PATCH_MANIFEST_H
 #define PATCH_MANIFEST_H
 
+#include "elf/image.h"
 #include "patch/codegen.h"
 #include "patch/plan.h"
 
@@ -57,6 +58,12 @@ typedef struct stored_skip {
     uint64_t address;
     uint32_t name, reason; /* in the text */
 } stored_skip;
+
+const manifest *manifest_of(const elf_file *copy); /* NULL if it has none that is whole */
+
+/* These take a link-time address of the rewritten file, less `shift`. */
+uint64_t original_address(const manifest *m, uint64_t address);
+bool is_probe_code(const manifest *m, uint64_t address);
 
 #define MANIFEST_TABLE(m, type, table) ((const type *)((const char *)(m) + (m)->tables[table].offset))
 #define MANIFEST_COUNT(m, type, table) ((m)->tables[table].size / sizeof(type))

@@ -102,10 +102,12 @@ static bool step_by_table(unwinder *u, code_place place, const fde *entry, uint6
     reader expression = table->rules.at[row->expression];
     read_fixed(&expression, 1);
     u->failed = false;
-    uint64_t frame = row->expression ? evaluate(u, &expression, 0) : column_value(u, row->column) + (uint64_t)row->offset;
+    uint64_t frame =
+        row->expression ? evaluate(u, &expression, 0) : column_value(u, row->column) + (uint64_t)row->offset;
     const uint8_t counter = HOST_REGISTERS.program_counter;
-    caller[counter] = row->rules[counter] ? follow_rule(u, table->rules.at[row->rules[counter]], entry->cie, frame, counter)
-                                          : load(u, frame - place.file->file.arch->entry_frame_size);
+    caller[counter] = row->rules[counter]
+                          ? follow_rule(u, table->rules.at[row->rules[counter]], entry->cie, frame, counter)
+                          : load(u, frame - place.file->file.arch->entry_frame_size);
     if (u->failed) return false;
     for (unsigned column = 0; column < SAMPLED_REGISTERS; column++) {
         if (column == counter) continue;
@@ -130,7 +132,8 @@ static bool follows_call(unwinder *u, uint64_t address, code_place callee) {
         arch_step call = {0};
         if (bytes && available >= size) elf->arch->step(bytes, size, place.address - size, &call);
         if (call.size != size) continue;
-        bool direct_fits = place.file == callee.file && (own ? call.target == own->address : call.target <= callee.address);
+        bool direct_fits =
+            place.file == callee.file && (own ? call.target == own->address : call.target <= callee.address);
         if (call.flow == BINA_FLOW_CALL_INDIRECT) return true;
         if (call.flow == BINA_FLOW_CALL && (direct_fits || image_stub(elf, call.target))) return true;
     }

@@ -136,6 +136,13 @@ static void prepare(void *data) {
     bina_error error;
     program_to_start program;
     const char *path = find_program(run);
+    if (path && run->options.unchanged) {
+        l->file = path;
+        l->arguments = (char **)run->options.command;
+        l->environment = environ;
+        share_memory(l, &run->error);
+        return;
+    }
     bool ready = (path || fail(&error, "%s: no such program in PATH", run->options.command[0])) &&
                  open_cache(run, &error) && share_memory(l, &error) && offer_probes(run, &error) &&
                  prepare_program(run, path, 0, &program, &error) && offer_runtime(l, program.object, &error);
@@ -255,7 +262,8 @@ static int serve(launch *l) {
             start_bursts(run), burst = time + pause_after(time - start - run->outcome.rewriting + rewriting, period);
         bool worked = answer_requests(run) || (!run->control->closed && consume_some(run));
         if (worked && l->worker_count && run->options.ordered) ring(run->control);
-        if ((!worked || patrols) && waitpid(l->child, &status, WNOHANG)) break;
+        /* The sampler's timer stops the child by ptrace, and that is reported here too. */
+        if ((!worked || patrols) && waitpid(l->child, &status, WNOHANG) && !WIFSTOPPED(status)) break;
         if (worked) continue;
         pthread_mutex_unlock(&run->schedule);
         await_bell(run->control, heard, fmin(patrol, burst) - time);

@@ -121,9 +121,9 @@ void tell_of_load(bina_run *run, const process *where, const object *self, uint6
         if (c->load) c->load(c->self, &where->public, &self->public, bias);
 }
 
-static uint64_t original_address(const manifest *m, uint64_t address) {
-    uint64_t offset = address - m->text;
-    if (offset >= m->text_size) return address;
+/* NULL outside the moved code, and in the runtime. */
+static const stored_origin *origin_at(const manifest *m, uint64_t offset) {
+    if (offset >= m->text_size) return NULL;
     const stored_origin *origins = MANIFEST_TABLE(m, stored_origin, TABLE_ORIGINS);
     size_t low = 0, high = MANIFEST_COUNT(m, stored_origin, TABLE_ORIGINS);
     while (low < high) {
@@ -133,8 +133,19 @@ static uint64_t original_address(const manifest *m, uint64_t address) {
         else
             high = middle;
     }
-    if (!low) return address; /* the runtime */
-    const stored_origin *origin = &origins[low - 1];
+    return low ? &origins[low - 1] : NULL;
+}
+
+bool is_probe_code(const manifest *m, uint64_t address) {
+    uint64_t offset = address - m->text;
+    const stored_origin *origin = origin_at(m, offset);
+    return origin ? offset - origin->offset < origin->lead : offset < m->text_size;
+}
+
+uint64_t original_address(const manifest *m, uint64_t address) {
+    uint64_t offset = address - m->text;
+    const stored_origin *origin = origin_at(m, offset);
+    if (!origin) return address;
     uint64_t into = offset - origin->offset, along = into > origin->lead ? into - origin->lead : 0;
     return m->low + origin->address + (along < origin->size ? along : origin->size ? origin->size - 1u : 0);
 }

@@ -123,7 +123,6 @@ double now(void);
 /* objects.c: these need the lock. */
 object *add_object(bina_run *run, const char *path, const elf_file *file);
 bool adopt_copy(object *self, elf_file *copy);     /* takes the file; false if its ids are in use */
-const manifest *manifest_of(const elf_file *copy); /* NULL if it has none that is whole */
 process *process_of(bina_run *run, const thread_identity *identity);
 thread *add_thread(bina_run *run, const thread_identity *identity);
 void list_object(void *self);

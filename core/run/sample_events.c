@@ -13,7 +13,13 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { LARGEST_RING = 1 << 22, SMALLEST_RING = 1 << 16, LOCKED_FOR_ALL = 1 << 19, LARGEST_RECORD = 1 << 16, PATIENCE_MS = 50 };
+enum {
+    LARGEST_RING = 1 << 22,
+    SMALLEST_RING = 1 << 16,
+    LOCKED_FOR_ALL = 1 << 19,
+    LARGEST_RECORD = 1 << 16,
+    PATIENCE_MS = 50
+};
 
 typedef struct ring {
     int fd;

@@ -33,7 +33,8 @@ static sampled_file *file_named(bina_sampler *self, const char *path) {
 void sampler_map(bina_sampler *self, int pid, uint64_t start, uint64_t size, uint64_t offset, const char *path) {
     sampled_process *process = sampler_process(self, pid);
     bool anonymous = !path[0] || !strcmp(path, "//anon");
-    PUSH(&self->memory, process->maps, (sampled_map){start, size, offset, file_named(self, anonymous ? "[generated code]" : path)});
+    PUSH(&self->memory, process->maps,
+         (sampled_map){start, size, offset, file_named(self, anonymous ? "[generated code]" : path)});
 }
 
 void sampler_forget(bina_sampler *self, int pid) { sampler_process(self, pid)->maps.count = 0; }
@@ -51,7 +52,7 @@ static void read_file(bina_sampler *self, sampled_file *file) {
     file->tried = true;
     file->readable = image_open(elf, file->path[0] == '/' ? file->path : "", BINA_NO_DEBUG, &ignored);
     if (file->readable) {
-        SORT_BY(elf->fdes.at, elf->fdes.count, address);
+        if (elf->fdes.count) SORT_BY(elf->fdes.at, elf->fdes.count, address);
         file->tables = NEW(&self->memory, struct frame_table *, elf->fdes.count);
         file->manifest = manifest_of(&elf->file);
     }
@@ -64,10 +65,10 @@ code_place sampler_locate(bina_sampler *self, const sampled_process *process, ui
         const sampled_map *map = &process->maps.at[i];
         if (address - map->start >= map->size) continue;
         if (!map->file->tried) read_file(self, map->file);
-        code_place place = {map->file};
+        code_place found = {map->file};
         if (map->file->readable)
-            bina_address_of_offset(&map->file->file.binary, address - map->start + map->offset, &place.address);
-        return place;
+            bina_address_of_offset(&map->file->file.binary, address - map->start + map->offset, &found.address);
+        return found;
     }
     return (code_place){0};
 }

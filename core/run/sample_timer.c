@@ -53,7 +53,8 @@ static void read_maps(bina_sampler *self, ticker *t, int pid, int tid) {
         uint64_t start, end, offset;
         char access[5];
         int path = 0;
-        int fields = sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %*s %n", &start, &end, access, &offset, &path);
+        int fields =
+            sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %*s %n", &start, &end, access, &offset, &path);
         if (fields == 4 && path && access[2] == 'x') sampler_map(self, pid, start, end - start, offset, line + path);
     }
 }
@@ -103,7 +104,8 @@ static void sample_thread(bina_sampler *self, ticker *t, int pid, int tid) {
     if (!stop_thread(self, t, pid, tid, &(struct iovec){values, sizeof values})) return;
     snapshot moment = {pid, tid, time_to_charge(self, t, pid, tid), .stack = t->stack};
     for (int i = 0; i < SAMPLED_REGISTERS; i++)
-        if (HOST_REGISTERS.ptrace_columns[i] != UINT8_MAX) moment.registers[HOST_REGISTERS.ptrace_columns[i]] = values[i];
+        if (HOST_REGISTERS.ptrace_columns[i] != UINT8_MAX)
+            moment.registers[HOST_REGISTERS.ptrace_columns[i]] = values[i];
     moment.stack_size = read_stack(self, t, tid, moment.registers[HOST_REGISTERS.stack_pointer]);
     if (!resume_thread(tid) && tid != self->root) waitpid(tid, NULL, __WALL);
     if (moment.nanoseconds) sampler_add(self, &moment);
@@ -136,13 +138,15 @@ static bool start(bina_sampler *self, bina_error *error) {
     self->result.kernel = true;
     if (self->options.frequency > HIGHEST_FREQUENCY) self->options.frequency = HIGHEST_FREQUENCY;
     uint64_t values[SAMPLED_REGISTERS];
-    if (stop_thread(self, t, self->root, self->root, &(struct iovec){values, sizeof values})) return resume_thread(self->root);
+    if (stop_thread(self, t, self->root, self->root, &(struct iovec){values, sizeof values}))
+        return resume_thread(self->root);
     return fail(error, "this system allows neither perf_event_open nor ptrace (%s)", strerror(errno));
 }
 
 static void watch(bina_sampler *self) {
     const struct timespec tick = {1 / self->options.frequency, 1000000000 / self->options.frequency % 1000000000};
-    while (ppoll(&(struct pollfd){self->stop, POLLIN}, 1, &tick, NULL) <= 0) sample_process(self, self->method_state, self->root);
+    while (ppoll(&(struct pollfd){self->stop, POLLIN}, 1, &tick, NULL) <= 0)
+        sample_process(self, self->method_state, self->root);
 }
 
 static void end(bina_sampler *self) {

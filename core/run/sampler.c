@@ -25,7 +25,8 @@ static uint32_t *find_bucket(const bina_sampler *self, const bina_sample_stack *
     for (uint64_t hash = digest(stack->frames, size, stack->thread);; hash++) {
         uint32_t *bucket = &self->buckets[hash % self->bucket_count];
         const bina_sample_stack *held = *bucket ? &self->stacks.at[*bucket - 1] : NULL;
-        if (!held || (held->thread == stack->thread && held->depth == stack->depth && !memcmp(held->frames, stack->frames, size)))
+        if (!held || (held->thread == stack->thread && held->depth == stack->depth &&
+                      !memcmp(held->frames, stack->frames, size)))
             return bucket;
     }
 }
@@ -51,24 +52,28 @@ void sampler_add(bina_sampler *self, const snapshot *moment) {
     bina_sample_frame frames[DEEPEST_STACK];
     uint32_t depth = sampler_backtrace(self, moment, places);
     const manifest *innermost = places[0].file ? places[0].file->manifest : NULL;
-    if (innermost && is_probe_code(innermost, places[0].address)) {
+    if (innermost && is_probe_code(innermost, places[0].address - innermost->shift)) {
         self->result.in_probes += moment->nanoseconds;
         return;
     }
     for (uint32_t i = 0; i < depth; i++) {
         const sampled_file *file = places[i].file;
-        frames[i] = (bina_sample_frame){file && file->readable ? places[i].address : 0, file ? file->object : BINA_NONE};
-        if (file && file->manifest) frames[i].address = original_address(file->manifest, places[i].address);
+        frames[i] =
+            (bina_sample_frame){file && file->readable ? places[i].address : 0, file ? file->object : BINA_NONE};
+        if (file && file->manifest)
+            frames[i].address = original_address(file->manifest, places[i].address - file->manifest->shift);
     }
-    count_stack(self, (bina_sample_stack){frames, depth, sampler_thread(self, moment->pid, moment->tid)}, moment->nanoseconds);
+    count_stack(self, (bina_sample_stack){frames, depth, sampler_thread(self, moment->pid, moment->tid)},
+                moment->nanoseconds);
 }
 
 bina_sampler *bina_sampler_new(const bina_sample_options *options) {
     bina_sampler *self = calloc(1, sizeof *self);
     if (!self) return NULL;
     unsigned stack_size = options->stack_size ? (options->stack_size + 7) & ~7U : DEFAULT_STACK_SIZE;
-    self->options = (bina_sample_options){options->frequency ? options->frequency : DEFAULT_FREQUENCY,
-                                          stack_size < LARGEST_STACK_SIZE ? stack_size : LARGEST_STACK_SIZE, options->timer};
+    self->options =
+        (bina_sample_options){options->frequency ? options->frequency : DEFAULT_FREQUENCY,
+                              stack_size < LARGEST_STACK_SIZE ? stack_size : LARGEST_STACK_SIZE, options->timer};
     self->stop = eventfd(0, EFD_CLOEXEC);
     fail(&self->error, "the program did not start");
     return self;

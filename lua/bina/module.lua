@@ -120,21 +120,23 @@ local function conclude(ctx, run)
   check_findings(ctx)
 end
 
+---@param name string
+---@return string path
+local function find_program(name)
+  local hint = sys.type(name) == "file" and " on PATH; write ./" .. name or ""
+  local path = bina.check(sys.which(name), name .. ": no such program" .. hint)
+  local file = assert(sys.stat(path))
+  if file.type ~= "file" or not file.executable then
+    bina.fail("%s is not an executable file", path)
+  end
+  return (assert(sys.realpath(path)))
+end
+
 ---@param ctx bina.Context
 ---@param command string[]
 ---@return integer status
 local function record(ctx, command)
-  local program = sys.which(command[1])
-    or bina.fail(
-      "%s: no such program%s",
-      command[1],
-      sys.type(command[1]) == "file" and " on PATH; write ./" .. command[1] or ""
-    )
-  local file = assert(sys.stat(program))
-  if file.type ~= "file" or not file.executable then
-    bina.fail("%s is not an executable file", program)
-  end
-  program = assert(sys.realpath(program))
+  local program = find_program(command[1])
   ctx.command, ctx.program = command, program
   local run, part = results.start(ctx.options.output or "bina.out", ctx.plugin.name, command, program)
   ctx.folder, ctx.operands, ctx.parts = run.path, { run.path }, { part }

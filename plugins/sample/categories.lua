@@ -17,10 +17,10 @@ end
 -- Globs for the name of an object's file, without `lib`.
 local LIBRARIES = {
   openmp = "gomp[.-]* omp.* omp5.* iomp5.* nvomp.*",
-  mpi = "mpi[._-]* mpich* mpifort* mpicxx* mpiwrapper* open-pal* open-rte* pmi* mca_* uc[pstm].* fabric.* psm* ibverbs*",
+  mpi = "mpi[._-]* mpich* mpifort* mpicxx* mpiwrapper* open-pal* open-rte* pmi* mca_* uc[pstm].* fabric.* psm*",
   math = "m.so* m-2* mvec* *blas* *lapack* blis* mkl_* fftw* imf.* svml.* sleef* amdlibm* gsl.* quadmath*",
   io = "hdf5* netcdf* pnetcdf* adios*",
-  system = "c.so* c-2* pthread* dl.* rt.* stdc++* c++* gcc_s* gfortran* ifcore* ld-* ld.so* [[]*",
+  system = "c.so* c-2* pthread* dl.* rt.* stdc++* c++* gcc_s* gfortran* ifcore* hwloc* event* numa.* ld-* ld.so* [[]*",
 }
 
 -- Patterns for the functions of those libraries, which a static program has inside it.
@@ -28,12 +28,25 @@ local FUNCTIONS = {
   openmp = { "^GOMP_", "^gomp_", "^__kmp", "^omp_[gs]et_" },
   mpi = { "^P?MPI_", "^p?mpi_.*_$", "^MPID", "^MPIR_", "^ompi_", "^opal_" },
   math = { "^__ieee754_", "^_ZGV%a[NM]%d", "^__svml_", "^_gfortran_matmul" },
-  io = { "^_IO_", "^_gfortran_st_", "^_gfortran_transfer_", "^_*v?[fds]?printf", "^_*[%w_]*fscanf", "^_ZN?S[oi]", "^_ZNSt13basic_filebuf" },
+  io = {
+    "^_IO_",
+    "^_gfortran_st_",
+    "^_gfortran_transfer_",
+    "^_*v?[fds]?printf",
+    "^_*[%w_]*fscanf",
+    "^_ZN?S[oi]",
+    "^_ZNSt13basic_filebuf",
+  },
   system = { "^__libc_start", "^_start$", "^start_thread$", "^_*clone3?$" },
 }
-local MATH = set_of("exp exp2 exp10 expm1 log log2 log10 log1p pow sin cos tan sincos asin acos atan atan2 sinh cosh tanh erf erfc cbrt hypot fmod")
-local IO = set_of("read write pread pread64 pwrite pwrite64 readv writev open open64 openat close fsync fdatasync lseek lseek64 "
-  .. "fread fwrite fopen fclose fflush fgets fputs fputc puts getline getdelim putchar")
+local MATH = set_of(
+  "exp exp2 exp10 expm1 log log2 log10 log1p pow cbrt hypot fmod erf erfc "
+    .. "sin cos tan sincos asin acos atan atan2 sinh cosh tanh"
+)
+local IO = set_of(
+  "read write pread pread64 pwrite pwrite64 readv writev open open64 openat close fsync fdatasync lseek lseek64 "
+    .. "fread fwrite fopen fclose fflush fgets fputs fputc puts getline getdelim putchar"
+)
 
 ---@param path string
 ---@return string?

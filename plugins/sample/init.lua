@@ -32,7 +32,8 @@ local function notes_on(recordings, count)
   notes[#notes + 1] = count < FEWEST_SAMPLES and "the run was too short to sample; give it a larger input" or nil
   notes[#notes + 1] = signal and ("the profile is partial: signal %d ended the program"):format(signal) or nil
   notes[#notes + 1] = lost > count / 100 and ("%d samples were lost; lower --frequency"):format(lost) or nil
-  notes[#notes + 1] = not recordings[1].kernel and "time in the kernel is left out, as this user may not sample it" or nil
+  notes[#notes + 1] = not recordings[1].kernel and "time in the kernel is left out, as this user may not sample it"
+    or nil
   return notes
 end
 
@@ -67,7 +68,8 @@ local function emit_code(ctx, tally)
   local function emit(name, handle, sum, record)
     if handle and ctx:selects(handle) or not handle and not ctx.selection:narrows() then
       record.share, record.share_with_callees = sum.own / tally.weight, math.min(sum.total / tally.weight, 1)
-      record.charged = math.min((sum.own + sum.called) / tally.weight, 1)
+      local waits = name == "loops" and (record.category == "openmp" or record.category == "mpi")
+      record.charged = waits and 0 or math.min((sum.own + sum.called) / tally.weight, 1)
       ctx:emit(name, record)
     end
   end
@@ -78,18 +80,34 @@ local function emit_code(ctx, tally)
   end
   for _, sum in ipairs(tally.loops:ranked()) do
     local loop = sum.key
-    local record = { object = loop.binary.path, parent = loop.parent or bina.null, innermost = loop.innermost, seconds = sum.own / 1e9 }
+    local record = {
+      object = loop.binary.path,
+      parent = loop.parent or bina.null,
+      innermost = loop.innermost,
+      seconds = sum.own / 1e9,
+    }
+    record.category = tally.owners[loop.func].category
     emit("loops", loop, sum, bina.describe(loop, record))
   end
   for _, sum in ipairs(tally.lines:ranked()) do
     local owner, source = table.unpack(sum.key)
-    emit("lines", owner.func, sum, { ["function"] = owner.name, object = owner.object, file = source[1], line = source[2] })
+    emit(
+      "lines",
+      owner.func,
+      sum,
+      { ["function"] = owner.name, object = owner.object, file = source[1], line = source[2] }
+    )
   end
   for _, sum in ipairs(tally.places:ranked()) do
     local place = sum.key
     for insn in place.block and place.block:instructions() or bina.each({}) do
       if place.address >= insn.address and place.address < insn.address + insn.size then
-        emit("instructions", place.block, sum, { address = insn, ["function"] = place.owner.name, object = place.owner.object })
+        emit(
+          "instructions",
+          place.block,
+          sum,
+          { address = insn, ["function"] = place.owner.name, object = place.owner.object }
+        )
       end
     end
   end
@@ -125,7 +143,13 @@ local function emit_threads(ctx, tally, threads)
       seconds[name], weight = own / 1e9, weight + own
     end
     if weight > 0 then
-      ctx:emit("threads", { rank = thread.rank, thread = thread.thread, seconds = weight / 1e9, share = weight / tally.weight, categories = seconds })
+      ctx:emit("threads", {
+        rank = thread.rank,
+        thread = thread.thread,
+        seconds = weight / 1e9,
+        share = weight / tally.weight,
+        categories = seconds,
+      })
     end
   end
 end
@@ -139,7 +163,12 @@ end
 ---@param ... bina.Column
 ---@return bina.Column[]
 local function after_shares(...)
-  return { { "charged", "TIME", format = "percent" }, { "share", "OWN", format = "percent" }, { "share_with_callees", "ALL INSIDE", format = "percent" }, ... }
+  return {
+    { "charged", "TIME", format = "percent" },
+    { "share", "OWN", format = "percent" },
+    { "share_with_callees", "ALL INSIDE", format = "percent" },
+    ...,
+  }
 end
 
 local thread_columns = { { "rank" }, { "thread" }, { "seconds" } }
@@ -163,7 +192,11 @@ return {
     from = { value = "FILE", help = "show a profile that `perf record` wrote" },
   },
   tables = {
-    { "functions", sort = "charged", columns = after_shares({ "name", "FUNCTION" }, { "object", value = object_name }) },
+    {
+      "functions",
+      sort = "charged",
+      columns = after_shares({ "name", "FUNCTION" }, { "object", value = object_name }),
+    },
     { "loops", sort = "charged", columns = after_shares({ "id", "LOOP" }, { "source" }) },
     { "lines", sort = "charged", columns = after_shares({ "source" }, { "function" }) },
     { "instructions" },

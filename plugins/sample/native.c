@@ -22,7 +22,8 @@ static int new_sampler(lua_State *L) {
     lua_getfield(L, 1, "frequency");
     lua_getfield(L, 1, "stack_size");
     lua_getfield(L, 1, "timer");
-    bina_sample_options options = {(unsigned)lua_tointeger(L, -3), (unsigned)lua_tointeger(L, -2), lua_toboolean(L, -1)};
+    bina_sample_options options = {(unsigned)lua_tointeger(L, -3), (unsigned)lua_tointeger(L, -2),
+                                   lua_toboolean(L, -1)};
     bina_sampler **sampler = lua_newuserdatauv(L, sizeof *sampler, 0);
     if (!(*sampler = bina_sampler_new(&options))) return luaL_error(L, "out of memory");
     luaL_setmetatable(L, SAMPLER_TYPE);
@@ -37,7 +38,8 @@ static int failure(lua_State *L, const bina_error *error) {
 
 /* sampler:run(program, command) gives the status and the seconds. */
 static int run(lua_State *L) {
-    bina_run_options options = {.data = check_open(L), .program = luaL_checkstring(L, 2), .unchanged = true, .started = bina_sampler_attach};
+    bina_run_options options = {
+        .data = check_open(L), .program = luaL_checkstring(L, 2), .unchanged = true, .started = bina_sampler_attach};
     int count = (int)luaL_len(L, 3);
     const char **words = lua_newuserdatauv(L, ((size_t)count + 1) * sizeof *words, 0);
     luaL_checkstack(L, count + 2, "too many arguments");

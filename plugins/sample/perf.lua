@@ -118,7 +118,10 @@ function Reader:read(line)
   local pid, start, size, from, path = line:match("MMAP2? (%d+)/%d+: %[(%w+)%((%w+)%) @ (%w+).-%]: %S+ (.*)$")
   if pid then
     self.maps[path] = self.maps[path] or {}
-    table.insert(self.maps[path], { pid = tonumber(pid), start = tonumber(start), size = tonumber(size), offset = tonumber(from) })
+    table.insert(
+      self.maps[path],
+      { pid = tonumber(pid), start = tonumber(start), size = tonumber(size), offset = tonumber(from) }
+    )
     return
   end
   local process, thread, period, event, rest = line:match("^ *(%d+)/(%d+) +(%d+) +(%S+):(.*)$")
@@ -155,7 +158,8 @@ function perf.read(path, program)
   if not script:close() then
     bina.fail("perf cannot read %s; `perf script -i %s` tells why", path, bina.sys.quote(path))
   end
-  recording.method, recording.event = "perf record", reader.event and not reader.event:find("clock") and reader.event or nil
+  recording.method, recording.event =
+    "perf record", reader.event and not reader.event:find("clock") and reader.event or nil
   return recording
 end
 

@@ -39,9 +39,13 @@ Resolver.__index = Resolver
 function Resolver:owner(object, binary, address)
   local fn = binary and binary:func(address)
   local stub = binary and not fn and binary:symbol_at(address)
-  local name = fn and fn.name or stub and stub.name .. "@plt" or object:find("^%[") and object or ("[%s]"):format(bina.sys.basename(object))
+  local name = fn and fn.name
+    or stub and stub.name .. "@plt"
+    or object:find("^%[") and object
+    or ("[%s]"):format(bina.sys.basename(object))
   local key = fn or object .. "\0" .. name
-  self.owners[key] = self.owners[key] or { name = name, object = object, func = fn, category = categories.of(object, name) }
+  self.owners[key] = self.owners[key]
+    or { name = name, object = object, func = fn, category = categories.of(object, name) }
   return self.owners[key]
 end
 
@@ -51,13 +55,15 @@ end
 ---@return table<integer, sample.Place>
 function Resolver:places_in(object, binary)
   local key = binary or object
-  self.places[key] = self.places[key] or setmetatable({}, {
-    __index = function(places, address)
-      local block = binary and binary:block_at(address)
-      places[address] = { owner = self:owner(object, binary, address), address = address, block = block, loop = block and block.loop }
-      return places[address]
-    end,
-  })
+  self.places[key] = self.places[key]
+    or setmetatable({}, {
+      __index = function(places, address)
+        local block = binary and binary:block_at(address)
+        places[address] =
+          { owner = self:owner(object, binary, address), address = address, block = block, loop = block and block.loop }
+        return places[address]
+      end,
+    })
   return self.places[key]
 end
 
@@ -91,12 +97,14 @@ local function adopt_workers(all)
       for i, place in ipairs(callers) do
         key[i] = ("%p"):format(place)
       end
-      local known, name = origins[owner] or { total = 0 }, table.concat(key)
+      local known = (origins[owner] or { total = 0 }) --[[@as table]]
+      local name = table.concat(key)
       if not known[name] then
         known[name] = { callers = callers, weight = 0 }
         table.insert(known, known[name])
       end
-      origins[owner], known.total, known[name].weight = known, known.total + stack.weight, known[name].weight + stack.weight
+      origins[owner], known.total, known[name].weight =
+        known, known.total + stack.weight, known[name].weight + stack.weight
     end
     table.insert(body and not has_callers and workers or result, stack)
   end
@@ -107,7 +115,10 @@ local function adopt_workers(all)
     for i, origin in ipairs(known or {}) do
       local places = table.move(origin.callers, 1, #origin.callers, body + 1, table.move(stack.places, 1, body, 1, {}))
       local weight = stack.weight * origin.weight / known.total
-      table.insert(result, { places = places, thread = stack.thread, count = i == 1 and stack.count or 0, weight = weight })
+      table.insert(
+        result,
+        { places = places, thread = stack.thread, count = i == 1 and stack.count or 0, weight = weight }
+      )
     end
   end
   return result
@@ -124,6 +135,9 @@ function stacks.resolve(recordings)
     local objects, own_threads, rank = { [0] = resolver:places_in("[unknown]") }, {}, recording.rank or 0
     for i, path in ipairs(recording.objects) do
       local ok, binary = pcall(recording.open, path)
+      if not ok then
+        bina.warn(("%s; its samples stay without names"):format(binary))
+      end
       objects[i] = resolver:places_in(path, ok and binary or nil)
     end
     for i in ipairs(recording.threads) do

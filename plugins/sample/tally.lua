@@ -70,6 +70,7 @@ end
 ---@field places sample.Sums
 ---@field calls sample.Sums by { caller, callee }
 ---@field threads table<sample.Thread, table<string, number>> by category
+---@field owners table<bina.Function, sample.Owner> of the loops
 ---@field categories table<string, number>
 
 ---@param tally sample.Tally
@@ -83,9 +84,10 @@ local function add_stack(tally, stack, pair, sources)
   tally.categories[category] = (tally.categories[category] or 0) + stack.weight
   tally.weight, tally.count = tally.weight + stack.weight, tally.count + stack.count
 
-  local charged = false
+  -- Waiting for other threads or ranks is no loop's fault.
+  local charged = category == "openmp" or category == "mpi"
   for i, place in ipairs(stack.places) do
-    local field = i == 1 and "own" or i == program and "called" or nil
+    local field = i == 1 and "own" or i == program and category ~= "openmp" and category ~= "mpi" and "called" or nil
     tally.functions:add(place.owner, stack, field)
     tally.places:add(place, stack, field)
     if sources[place] then
@@ -96,6 +98,9 @@ local function add_stack(tally, stack, pair, sources)
     end
     -- What runs outside any loop of the program's is charged to the nearest one that it was called from.
     local loop = place.loop
+    if loop then
+      tally.owners[loop.func] = place.owner
+    end
     local takes = loop and not charged and place.owner.category == "program"
     charged, field = charged or takes or false, i == 1 and "own" or takes and "called" or nil
     while loop do
@@ -108,7 +113,7 @@ end
 ---@param stacks sample.Stack[]
 ---@return sample.Tally
 return function(stacks)
-  local tally = { weight = 0, count = 0, threads = {}, categories = {} }
+  local tally = { weight = 0, count = 0, owners = {}, threads = {}, categories = {} }
   for _, name in ipairs({ "functions", "loops", "lines", "places", "calls" }) do
     tally[name] = new_sums()
   end

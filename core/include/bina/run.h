@@ -14,6 +14,7 @@ typedef struct bina_run_options {
     const char *const *command; /* ends with NULL */
     const char *program;        /* the file to start; by default command[0], looked up in PATH */
     const char *only;           /* a glob: probe only the objects whose file name matches */
+    bool unchanged;             /* rewrite nothing: just run it, as for sampling */
     unsigned open_flags;        /* for bina_open */
 
     /* Each object gets the trace, and what `plan` adds. That is called on the caller's thread, and only if the cache

@@ -33,11 +33,11 @@ typedef struct bina_sample_thread {
 } bina_sample_thread;
 
 typedef struct bina_samples {
-    bool timer;            /* that method was used */
-    bool kernel;           /* time in the kernel counts, for the code that entered it */
-    uint64_t lost;         /* samples that came faster than they were read */
-    uint64_t in_probes;    /* nanoseconds in bina's own probes, which are in no stack */
-    const char *const *objects; /* paths, or names such as [vdso] */
+    bool timer;                        /* that method was used */
+    bool kernel;                       /* time in the kernel counts, for the code that entered it */
+    uint64_t lost;                     /* samples that came faster than they were read */
+    uint64_t in_probes;                /* nanoseconds in bina's own probes, which are in no stack */
+    const char *const *objects;        /* paths, or names such as [vdso] */
     const bina_sample_thread *threads; /* in the order of their creation */
     const bina_sample_stack *stacks;
     uint32_t object_count, thread_count, stack_count;

@@ -1,0 +1,186 @@
+local support = require("test.support")
+
+local LINES, number = {}, 0
+for line in io.lines("test/fixtures/nests.c") do
+  number = number + 1
+  LINES[line:match("/%* @([%w-]+) %*/") or ""] = number
+end
+
+--- Each instruction's chain of "function file:line", by address.
+local function our_frames(path)
+  local binary <close> = bina.open(path)
+  local chains = {}
+  for insn in binary:instructions() do
+    local frames = {}
+    for i, frame in ipairs(insn:frames()) do
+      frames[i] = ("%s %s"):format(frame.name, bina.text.source(frame))
+    end
+    chains[insn.address] = insn.file and table.concat(frames, " < ") or nil
+  end
+  assert.is_nil(binary.source_problem)
+  return chains
+end
+
+local function addr2line_frames(path, addresses)
+  local command = { "addr2line", "-a", "-f", "-i", "-s", "-p", "-e", path }
+  command.stdin = table.concat(addresses, "\n"):gsub("%d+", function(n)
+    return bina.hex(tonumber(n))
+  end)
+  local text =
+    support.output(command):gsub(" %(discriminator %d+%)", ""):gsub("\n %(inlined by%)", " <"):gsub(" at ", " ")
+  local chains = {}
+  for address, chain in text:gmatch("(0x%x+): ([^\n]*)") do
+    chains[tonumber(address)] = chain
+  end
+  return chains
+end
+
+local function loop_lines(path)
+  local lines = {}
+  for _, loop in ipairs(support.json({ "-m", "loops", path }).loops) do
+    lines[loop.line or 0] = true
+  end
+  return bina.keys(lines)
+end
+
+--- A copy of a build, changed by a shell line in which $f is its path.
+local function changed(name, flags, line)
+  local folder = support.path(name)
+  support.output(
+    ("mkdir %s && f=%s/nests && cp %s $f && cd %s && %s"):format(
+      folder,
+      folder,
+      support.build("nests.c", flags),
+      folder,
+      line
+    )
+  )
+  return folder .. "/nests"
+end
+
+describe("debug information", function()
+  local plain = support.build("nests.c", "-O2 -g")
+
+  for _, build in ipairs({ "gcc -O2 -g", "gcc -O3 -gdwarf-4 -no-pie", "gcc -O2 -g -flto", "clang -O2 -gdwarf-4" }) do
+    it("gives addr2line's lines and inlined calls: " .. build, function()
+      local path = support.build("nests.c", build:match(" (.*)"), build:match("%S+"))
+      local ours = our_frames(path)
+      assert.is_true(#bina.keys(ours) > 100)
+      assert.same(addr2line_frames(path, bina.keys(ours)), ours)
+    end)
+  end
+
+  for name, line in pairs({
+    debuglink = "objcopy --only-keep-debug $f $f.dbg && objcopy -S --add-gnu-debuglink=$f.dbg $f",
+    compressed = "objcopy --compress-debug-sections=zlib $f",
+    dwz = "cp $f other && dwz -m shared.debug -M shared.debug $f other",
+  }) do
+    it("is the same through " .. name, function()
+      assert.same(our_frames(plain), our_frames(changed(name, "-O2 -g", line)))
+    end)
+  end
+
+  for _, build in ipairs({ "gcc -O2 -gdwarf-5", "gcc -O2 -gdwarf-4", "clang -O2 -gdwarf-5" }) do
+    it("is the same when split: " .. build, function()
+      local folder, source = support.path((build:gsub(" ", ""))), bina.sys.realpath("test/fixtures/nests.c")
+      support.output(
+        ("mkdir %s && cd %s && %s -gsplit-dwarf -c %s && gcc nests.o -o split && %s %s -o whole"):format(
+          folder,
+          folder,
+          build,
+          source,
+          build,
+          source
+        )
+      )
+      assert.same(our_frames(folder .. "/whole"), our_frames(folder .. "/split"))
+      local binary <close> = bina.open(folder .. "/split")
+      assert.equal("particles", binary:static_at(binary:symbols({ name = "particles" })().address + 9).name)
+    end)
+  end
+
+  it("finds libc's by its build id, unless told not to", function()
+    local libc <close> = bina.open(support.library("libc.so.6"))
+    assert.matches("malloc.c$", libc:func("malloc").file)
+    local bare <close> = bina.open(support.library("libc.so.6"), { debug = false })
+    assert.is_false(bare.has_source)
+  end)
+
+  for _, build in ipairs({
+    "gcc -O0",
+    "gcc -O2",
+    "gcc -O3 -march=haswell",
+    "clang -O2",
+    "gcc -O2 -c -ffunction-sections",
+  }) do
+    it("puts each loop at its statement: " .. build, function()
+      local expected = { LINES.scale, LINES.total, LINES.outer, LINES.inner, LINES.search, LINES.shift, LINES.bump }
+      assert.same(expected, loop_lines(support.build("nests.c", build:match(" (.*)") .. " -g", build:match("%S+"))))
+    end)
+  end
+
+  it("groups the copies of a loop statement", function()
+    local binary <close> = bina.open(support.build("nests.c", "-O2 -g", "clang"))
+    local group = binary:func("shift"):loops()().source_loop
+    local roles = {}
+    for _, loop in ipairs(group.loops) do
+      roles[loop.role] = loop:count({ packed = true }) > 0
+    end
+    assert.same({ main = true, remainder = false }, roles)
+    local inlined <close> = bina.open(plain)
+    local first, second = table.unpack(support.list(inlined:func("two_totals"):loops()))
+    assert.same({ "total", LINES["first-call"] }, { first.source_loop.inlined_from, first:frames()[2].line })
+    assert.are_not.equal(first.source_loop, second.source_loop)
+  end)
+
+  it("names data down to the field, and tells the compiler", function()
+    local binary <close> = bina.open(plain)
+    local start = binary:symbols({ name = "particles" })().address
+    local variable = binary:static_at(start + 100)
+    assert.same({ "particles", 64 * 40, LINES.particles }, { variable.name, variable.size, variable.line })
+    assert.equal("[3].velocity.y", binary:member_path(variable.type, 3 * 40 + 28))
+    assert.equal("[0].position[2]", binary:member_path(variable.type, 16))
+    local grid = binary:data_at(binary:symbols({ name = "grid" })().address)
+    assert.equal("[2][5]", binary:member_path(grid.type, (2 * 48 + 5) * 8))
+    local scale = binary:func("scale")
+    assert.same({ LINES["scale-head"], "c" }, { scale.line, scale.unit.language })
+    assert.matches("GNU C.*-O2", scale.unit.producer)
+    assert.equal("zmm0", support.find(scale:variables(), "name", "by").register)
+  end)
+
+  it("costs the lines and a warning when it is damaged, and never the analysis", function()
+    local image, loops, warned = support.read(plain), #support.json({ "-m", "loops", plain }).loops, 0
+    local sections = support.output({ "readelf", "-SW", plain })
+    math.randomseed(1)
+    for offset, size in sections:gmatch("%.debug_%S+ +PROGBITS +%x+ (%x+) (%x+)") do
+      for _ = 1, 4 do
+        local at = tonumber(offset, 16) + math.random(0, math.min(tonumber(size, 16) - 8, 400))
+        local path = support.write("damaged", image:sub(1, at) .. string.pack("j", math.random(0)) .. image:sub(at + 9))
+        local result = support.cli({ "-m", "loops", "--json", path, env = { ASAN_OPTIONS = "detect_leaks=0" } })
+        assert.same({ 0, loops }, { result.status, #bina.json.decode(result.out).loops })
+        warned = warned + (result.err:find("damaged") and 1 or 0)
+      end
+    end
+    assert.is_true(warned > 0)
+  end)
+
+  it("says once what -g would add", function()
+    local result = support.cli({ "-m", "loops", support.build("nests.c", "-O2") })
+    assert.matches("^bina: [^\n]* %-g [^\n]*\n$", result.err)
+  end)
+
+  it("spells C++, Rust and Fortran names", function()
+    for symbol, spelt in pairs({
+      _ZN4Grid5sweepEi = "Grid::sweep",
+      ["_ZN4Grid5sweepEi._omp_fn.0"] = "Grid::sweep._omp_fn.0",
+      _ZN4core3fmt5write17h0123456789abcdefE = "core::fmt::write",
+      _RNvCs1234_7mycrate3foo = "mycrate::foo",
+      __solver_MOD_relax = "solver::relax",
+      _QMsolverPrelax = "solver::relax",
+      f = "f",
+    }) do
+      assert.equal(spelt, bina.demangle(symbol))
+    end
+    assert.equal("Grid::sweep(int)", bina.demangle("_ZN4Grid5sweepEi", true))
+  end)
+end)
