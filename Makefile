@@ -16,7 +16,7 @@ COPIED := $(addprefix $(BUILD)/,$(shell find lua plugins -name '*.lua' -not -pat
           $(patsubst core/%,$(BUILD)/%,$(shell find core/include -name '*.h')) \
           $(patsubst arch-x86_64/%,$(BUILD)/%,$(shell find arch-x86_64/cpus -name "*.cpu"))
 
-.PHONY: all clean demo install test check lint lint-c lint-lua format bench
+.PHONY: all clean demo install test check lint lint-c lint-lua format reference bench
 all: $(BUILD)/bina $(COPIED) $(C_PLUGINS:%=$(BUILD)/plugins/%/native.so)
 
 $(BUILD)/bina: $(HOST) $(LIBRARY)
@@ -106,6 +106,9 @@ tidy/%:
 lint-lua:
 	luacheck --quiet .
 	lua-language-server --check . --checklevel=Warning
+
+reference: all
+	$(BUILD)/bina scripts/dev/lua-reference.lua >doc/lua-reference.md
 
 format:
 	clang-format -i $(C_FILES)

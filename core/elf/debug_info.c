@@ -280,27 +280,62 @@ static void read_ranges_4(const debug_entry *e, uint64_t offset, uint64_t base, 
     dwarf_ranges_dealloc(handle, list, count);
 }
 
-static void read_ranges_5(const debug_entry *e, const attribute *a, uint64_t value, uint64_t base, arena *memory,
-                          range_vec *ranges) {
+typedef struct range_list {
+    const debug_entry *entry;
+    uint64_t base;
+    arena *memory;
+    range_vec *ranges;
+} range_list;
+
+static bool resolve_address(const debug_entry *e, Dwarf_Unsigned *index) {
+    return ok(e->info, dwarf_debug_addr_index_to_addr(e->die, *index, index, &e->info->error));
+}
+
+/* False at the end of the list. */
+static bool take_range(range_list *list, unsigned kind, Dwarf_Unsigned first, Dwarf_Unsigned second) {
+    bool indexed = kind == DW_RLE_base_addressx || kind == DW_RLE_startx_endx || kind == DW_RLE_startx_length;
+    if (kind == DW_RLE_end_of_list || (indexed && !resolve_address(list->entry, &first)) ||
+        (kind == DW_RLE_startx_endx && !resolve_address(list->entry, &second)))
+        return false;
+    uint64_t base = kind == DW_RLE_offset_pair ? list->base : 0;
+    if (kind == DW_RLE_startx_length || kind == DW_RLE_start_length) second += first;
+    if (kind == DW_RLE_base_address || kind == DW_RLE_base_addressx) {
+        list->base = first;
+    } else {
+        add_range(list->entry, list->memory, list->ranges, base + first, base + second);
+    }
+    return true;
+}
+
+static void read_ranges_5(range_list *list, const attribute *a, uint64_t value) {
+    debug_info *info = list->entry->info;
     Dwarf_Rnglists_Head head;
-    Dwarf_Unsigned count, offset, first, second, low, high;
-    if (!ok(e->info, dwarf_rnglists_get_rle_head(a->value, a->form, value, &head, &count, &offset, &e->info->error)))
-        return;
+    Dwarf_Unsigned count, unused, first, second;
+    if (!ok(info, dwarf_rnglists_get_rle_head(a->value, a->form, value, &head, &count, &unused, &info->error))) return;
     for (Dwarf_Unsigned i = 0; i < count; i++) {
         unsigned size, kind;
-        Dwarf_Bool unavailable = false;
-        int status = dwarf_get_rnglists_entry_fields_a(head, i, &size, &kind, &first, &second, &unavailable, &low,
-                                                       &high, &e->info->error);
-        if (!ok(e->info, status) || unavailable || kind == DW_RLE_end_of_list) break;
-        if (kind == DW_RLE_base_address || kind == DW_RLE_base_addressx) {
-            base = low;
-        } else if (kind == DW_RLE_offset_pair) { /* libdwarf lacks a split unit's base */
-            add_range(e, memory, ranges, base + first, base + second);
-        } else {
-            add_range(e, memory, ranges, low, high);
-        }
+        Dwarf_Bool unavailable;
+        int status = dwarf_get_rnglists_entry_fields_a(head, i, &size, &kind, &first, &second, &unavailable, &unused,
+                                                       &unused, &info->error);
+        if (!ok(info, status) || !take_range(list, kind, first, second)) break;
     }
     dwarf_dealloc_rnglists_head(head);
+}
+
+/* libdwarf refuses an index into a split file's one table, since no attribute says where that starts. */
+static void read_split_ranges(range_list *list, uint64_t index) {
+    debug_info *info = list->entry->info;
+    Dwarf_Debug handle = info->split.handle;
+    Dwarf_Unsigned unused, offset, end, first, second;
+    if (!ok(info, dwarf_load_rnglists(handle, &unused, &info->error)) ||
+        !ok(info, dwarf_get_rnglist_context_basics(handle, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+                                                   &end, &info->error)) ||
+        !ok(info, dwarf_get_rnglist_offset_index_value(handle, 0, index, &unused, &offset, &info->error)))
+        return;
+    unsigned size, kind;
+    while (ok(info, dwarf_get_rnglist_rle(handle, 0, offset, end, &size, &kind, &first, &second, &info->error)) &&
+           take_range(list, kind, first, second))
+        offset += size;
 }
 
 void entry_ranges(const debug_entry *e, uint64_t base, arena *memory, range_vec *ranges) {
@@ -316,8 +351,14 @@ void entry_ranges(const debug_entry *e, uint64_t base, arena *memory, range_vec 
     } else if (ok(e->info,
                   (a.form == DW_FORM_rnglistx ? dwarf_formudata : dwarf_global_formref)(a.value, &value, error))) {
         dwarf_get_version_of_die(e->die, &version, &form);
-        if (version < 5) read_ranges_4(e, value, base, memory, ranges);
-        if (version >= 5) read_ranges_5(e, &a, value, base, memory, ranges);
+        range_list list = {e, base, memory, ranges};
+        if (version < 5) {
+            read_ranges_4(e, value, base, memory, ranges);
+        } else if (a.form == DW_FORM_rnglistx && file_of(e->ref) >= FIRST_SPLIT_FILE) {
+            read_split_ranges(&list, value);
+        } else {
+            read_ranges_5(&list, &a, value);
+        }
     }
 }
 
@@ -334,7 +375,7 @@ static bool read_location(const debug_entry *e, Dwarf_Loc_Head_c head, Dwarf_Uns
     status = dwarf_get_location_op_value_c(description, 0, &operation, &operand, &second, &unused, &unused, error);
     if (!ok(e->info, status)) return false;
     if (operation == DW_OP_addrx || operation == DW_OP_GNU_addr_index) {
-        if (!ok(e->info, dwarf_debug_addr_index_to_addr(e->die, operand, &operand, error))) return false;
+        if (!resolve_address(e, &operand)) return false;
         operation = DW_OP_addr;
     }
     bool everywhere = source == DW_LKIND_expression;

@@ -143,11 +143,23 @@ local function read_run(path)
   local run = { path = path, number = math.tointeger(sys.basename(path)) or 0, parts = {} }
   for _, rank in ipairs(numbers_in(path)) do
     local part = Part.read(path .. "/" .. rank)
-    if part:holds(nil) and #numbers_in(part.path) == 0 then
+    if part:holds(nil) then
       run.parts[#run.parts + 1], run.build = part, run.build or part.build
     end
   end
   return run.parts[1] and run or nil
+end
+
+--- A run's folder has a number for a name, and so may a result folder; but that has two levels of numbers inside.
+---@param folder string
+---@return boolean
+local function is_run(folder)
+  for _, number in ipairs(numbers_in(folder)) do
+    if numbers_in(folder .. "/" .. number)[1] then
+      return false
+    end
+  end
+  return sys.basename(sys.realpath(folder) or ""):find("^%d+$") ~= nil
 end
 
 --- The runs in a result folder, oldest first. The folder of one run gives that run.
@@ -156,7 +168,7 @@ end
 ---@return bina.Run[]
 function results.runs(folder, module)
   folder = folder:gsub("(.)/+$", "%1")
-  local all = { read_run(folder) }
+  local all = { is_run(folder) and read_run(folder) or nil }
   for _, number in ipairs(all[1] and {} or numbers_in(folder)) do
     all[#all + 1] = read_run(folder .. "/" .. number)
   end

@@ -64,7 +64,13 @@ local function line_test(file, line)
         seen[loop], holding[#holding + 1] = true, loop
       end
     end
-    return #stated > 0 and stated or holding
+    for _, loop in ipairs(holding) do
+      seen[loop.parent or fn] = nil
+    end
+    for _, loop in ipairs(holding) do
+      stated[#stated + 1] = seen[loop] and loop or nil
+    end
+    return stated
   end
 end
 

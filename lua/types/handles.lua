@@ -44,6 +44,7 @@
 ---@field data_at fun(self: bina.Binary, address: integer): bina.Variable? that variable, or else the symbol
 ---@field type fun(self: bina.Binary, type: integer?): bina.Type?
 ---@field member_path fun(self: bina.Binary, type: integer?, offset: integer): string as in `[3].velocity.x`
+---@field patch fun(self: bina.Binary): bina.Patch starts a plan of probes and edits
 ---@field close fun(self: bina.Binary)
 
 --- What functions, loops, blocks and instructions have in common. A loop's place in the source is its statement's.

@@ -100,15 +100,13 @@ local function emit_code(ctx, tally)
   end
   for _, sum in ipairs(tally.places:ranked()) do
     local place = sum.key
-    for insn in place.block and place.block:instructions() or bina.each({}) do
-      if place.address >= insn.address and place.address < insn.address + insn.size then
-        emit(
-          "instructions",
-          place.block,
-          sum,
-          { address = insn, ["function"] = place.owner.name, object = place.owner.object }
-        )
-      end
+    if place.instruction then
+      emit(
+        "instructions",
+        place.block,
+        sum,
+        { address = place.instruction, ["function"] = place.owner.name, object = place.owner.object }
+      )
     end
   end
 end
@@ -181,11 +179,12 @@ return {
   summary = "where the time goes, by function, loop, line and thread",
   examples = {
     "bina -m sample -- ./app 100",
-    "bina -m sample -v -f smooth bina.out",
+    "bina -m sample --annotate -f smooth bina.out",
     "bina -m sample --format folded bina.out | flamegraph.pl >flames.svg",
     "bina -m sample --from perf.data",
   },
   options = {
+    annotate = { help = "show the source and assembly of the hottest or the selected functions, with their time" },
     frequency = { default = 997, help = "samples for each second of CPU time" },
     stack_size = { default = 16384, help = "how many bytes of stack to unwind; up to 61440" },
     timer = { help = "sample on a timer, as it does anyway where perf_event_open is forbidden" },
@@ -229,5 +228,12 @@ return {
     emit_calls(ctx, tally)
     emit_threads(ctx, tally, threads)
   end,
-  text = text.show,
+  text = function(ctx, records)
+    text.summary(ctx, records)
+    if ctx.options.annotate then
+      text.annotate(ctx, tally_of((stacks.resolve(recordings_of(ctx)))))
+    else
+      text.tables(ctx, records)
+    end
+  end,
 }

@@ -14,6 +14,7 @@ local stacks = {}
 ---@field owner sample.Owner
 ---@field address integer
 ---@field block bina.Block?
+---@field instruction bina.Instruction?
 ---@field loop bina.Loop?
 
 ---@class sample.Thread
@@ -59,8 +60,11 @@ function Resolver:places_in(object, binary)
     or setmetatable({}, {
       __index = function(places, address)
         local block = binary and binary:block_at(address)
-        places[address] =
-          { owner = self:owner(object, binary, address), address = address, block = block, loop = block and block.loop }
+        local place = { owner = self:owner(object, binary, address), address = address, block = block }
+        for insn in block and block:instructions() or bina.each({}) do
+          place.instruction = insn.address <= address and insn or place.instruction
+        end
+        places[address], place.loop = place, block and block.loop
         return places[address]
       end,
     })

@@ -3,11 +3,13 @@ local categories = require("sample.categories")
 
 local text = {}
 
+local ANNOTATED = 3
+
 text.TITLES = { program = "program", math = "math", openmp = "OpenMP", mpi = "MPI", io = "I/O", system = "system" }
 
 ---@param ctx bina.Context
 ---@param records bina.Records
-local function say_summary(ctx, records)
+function text.summary(ctx, records)
   local amount = records.event and "events " .. records.event or ("%.2f s of CPU"):format(records.cpu_seconds)
   local ranks = records.ranks > 1 and " of " .. bina.text.plural(records.ranks, "rank") or ""
   local threads = bina.text.plural(records.totals.threads, "thread")
@@ -25,10 +27,39 @@ local function say_summary(ctx, records)
   end
 end
 
+--- The source and assembly of the selected functions, or else of the hottest.
+---@param ctx bina.Context
+---@param tally sample.Tally
+function text.annotate(ctx, tally)
+  local shares = {}
+  for _, sum in ipairs(tally.places.list) do
+    local insn = sum.key.instruction
+    shares[insn or sum] = (shares[insn or sum] or 0) + sum.total / tally.weight
+  end
+  local figure = { title = "TIME", format = bina.text.percent }
+  function figure.value(insn)
+    return shares[insn] or 0
+  end
+  local left = ctx.selection:narrows() and math.huge or ANNOTATED
+  for _, sum in ipairs(tally.functions:ranked()) do
+    local fn = sum.key.func
+    if fn and left > 0 and ctx:selects(fn) then
+      ctx:say()
+      ctx:say(
+        "%s: %s, and %s with its callees",
+        fn.demangled,
+        figure.format(sum.own / tally.weight),
+        figure.format(sum.total / tally.weight)
+      )
+      require("common.annotate")(ctx, fn, { figure })
+      left = left - 1
+    end
+  end
+end
+
 ---@param ctx bina.Context
 ---@param records bina.Records
-function text.show(ctx, records)
-  say_summary(ctx, records)
+function text.tables(ctx, records)
   local wanted = { loops = true, functions = true, lines = ctx.options.verbose, threads = records.totals.threads > 1 }
   for _, name in ipairs({ "loops", "functions", "lines", "threads" }) do
     -- The callers of everything, such as _start, have no time of their own and would fill a short table.

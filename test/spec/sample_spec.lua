@@ -74,6 +74,8 @@ describe("sample", function()
     local records, _, folder = sample({ "--", copy, "math" })
     os.remove(copy)
     assert.same(records, support.json({ "-m", "sample", folder }))
+    local annotated = support.cli({ "-m", "sample", "--annotate", "-f", "exponentials", folder }).out
+    assert.matches("%d%d%.%d%% +%d+ | [^\n]*pow%(.*%d%d%.%d%% +%x+ +call", annotated)
     local folded = support.cli({ "-m", "sample", "--format", "folded", folder }).out
     assert.matches(";main;exponentials;loop spin.c:%d+;loop spin.c:%d+;[%w_]*pow[^\n]* %d+\n", folded)
   end)

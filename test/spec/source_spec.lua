@@ -109,7 +109,7 @@ describe("debug information", function()
   for _, build in ipairs({
     "gcc -O0",
     "gcc -O2",
-    "gcc -O3 -march=haswell",
+    "gcc -O3 -mavx2 -fno-loop-interchange",
     "clang -O2",
     "gcc -O2 -c -ffunction-sections",
   }) do
