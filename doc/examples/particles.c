@@ -4,7 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define KERNEL __attribute__((noinline))
+/* As if each were in a file of its own. */
+#define KERNEL __attribute__((noipa))
 
 enum { COUNT = 2000, SIDE = 256 };
 

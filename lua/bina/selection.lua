@@ -31,7 +31,9 @@ local function function_test(glob)
       return fn == aliased[binary]
     end
     local spelt = demangle(name, glob:find("(", 1, true) ~= nil)
-    return match(glob, name) or glob == spelt or match(glob, spelt) or match("*::" .. glob, spelt)
+    -- Where the compiler left only clones, such as smooth.constprop.0, they answer to the name.
+    local is_clone = not aliased[binary] and match(glob .. ".[a-z_]*", spelt)
+    return is_clone or match(glob, name) or glob == spelt or match(glob, spelt) or match("*::" .. glob, spelt)
   end
 end
 

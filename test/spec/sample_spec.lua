@@ -31,7 +31,7 @@ describe("sample", function()
 
     it("follows children and programs that they start by " .. method, function()
       local records = sample({ option, "--", "sh", "-c", spin .. " fork; true" })
-      assert.is_true(share(records, "light") > 0.5)
+      assert.is_true(share(records, "light", "share_with_callees") > 0.5)
     end)
   end
 
@@ -65,7 +65,7 @@ describe("sample", function()
   it("keeps the samples of a program that crashes", function()
     local records, result = sample({ "--", spin, "crash" })
     assert.same({ 134, true }, { result.status, records.partial })
-    assert.is_true(share(records, "light") > 0.5)
+    assert.is_true(share(records, "light", "share_with_callees") > 0.5)
   end)
 
   it("shows a run again after the program is gone, also as folded stacks", function()
