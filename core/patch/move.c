@@ -123,9 +123,10 @@ static void emit_leaving(mover *m, uint32_t block, uint32_t insn) {
 
 static void emit_original(mover *m, uint32_t index) {
     const bina_insn *insn = &m->cfg->insns[index];
-    const uint8_t *bytes = bytes_at(binary_of(m), insn->address);
+    size_t available;
+    const uint8_t *bytes = bina_bytes(binary_of(m), insn->address, &available);
     arch_step step;
-    m->job->file->arch->step(bytes, insn->size, insn->address, &step);
+    m->job->file->arch->step(bytes, available, UINT64_MAX / 2, &step); /* from there no target is 0, which means none */
     bool ends_block = index == last_insn(&m->cfg->blocks[insn->block]);
     if (step.padding && insn->flow == BINA_FLOW_NEXT && insn->size > 1 && ends_block) return; /* aligned anew */
     bool syscall = m->job->has_runtime && m->target->is_syscall(bytes, insn->size);

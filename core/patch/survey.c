@@ -59,7 +59,9 @@ static void find_references(rewrite *job, const bina_cfg *cfg) {
     for (const bina_insn *insn = cfg->insns; insn < cfg->insns + cfg->insn_count; insn++) {
         if (insn->flow != BINA_FLOW_NEXT || insn->size <= sizeof(int32_t)) continue;
         arch_step step;
-        job->file->arch->step(bytes_at(binary, insn->address), insn->size, insn->address, &step);
+        size_t available;
+        const uint8_t *bytes = bina_bytes(binary, insn->address, &available);
+        job->file->arch->step(bytes, available, insn->address, &step);
         const bina_section *section = step.target ? bina_section_at(binary, step.target) : NULL;
         if (section && section->executable && section->bytes)
             job->references[bytes_at(binary, step.target) - job->file->file.bytes] |=

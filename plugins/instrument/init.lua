@@ -7,7 +7,7 @@ local function place_probes(ctx, patch)
   if narrows and probe ~= "blocks" then
     bina.misuse("-f and -l go with --probe blocks; --probe %s covers the whole file", probe)
   elseif narrows then
-    for fn in ctx:functions() do
+    for fn in ctx:functions(patch.binary) do
       patch:profile(fn)
     end
     ctx.selection:check()
@@ -40,10 +40,10 @@ return {
   },
   run = function(ctx)
     local output = ctx.options.output or bina.misuse("name the new file: bina -m instrument -o NEW OLD")
-    local patch = ctx.binary:patch()
+    local patch = bina.open(ctx.operands[1]):patch() -- not ctx.binary, whose lack of debug information draws a note
     place_probes(ctx, patch)
     local coverage = patch:write(output, READERS[ctx.options.probe])
-    ctx:set("object", ctx.binary.path)
+    ctx:set("object", patch.binary.path)
     ctx:set("output", output)
     ctx:set("probe", ctx.options.probe)
     for _, key in ipairs({ "functions", "instrumented", "unredirected" }) do

@@ -23,6 +23,7 @@ local store = require("profile.store")
 ---@field add fun(self: profile.Counts, bytes: string, binaries: (bina.Binary|false)[], thread: integer?): table?
 ---@field total fun(self: profile.Counts): integer instructions
 ---@field functions fun(self: profile.Counts, binary: bina.Binary): bina.Function[] those that ran
+---@field loops fun(self: profile.Counts, fn: bina.Function): bina.Loop[] those that ran
 ---@field of_function fun(self: profile.Counts, fn: bina.Function): integer, integer instructions and calls
 ---@field of_instruction fun(self: profile.Counts, insn: bina.Instruction): integer
 ---@field of_edge fun(self: profile.Counts, from: bina.Block, to: bina.Block): integer? nil if it could not be counted
@@ -31,7 +32,7 @@ local store = require("profile.store")
 ---@field calls fun(self: profile.Counts, fn: bina.Function): profile.Call[] one for each site and target
 ---@field data fun(self: profile.Counts, fn: bina.Function): profile.DataUse[]
 ---@field emit_function fun(self: profile.Counts, ctx: bina.Context, fn: bina.Function, with_source: boolean)
----@field emit_loop fun(self: profile.Counts, ctx: bina.Context, loop: bina.Loop, with_source: boolean): integer?
+---@field emit_loop fun(self: profile.Counts, ctx: bina.Context, loop: bina.Loop, with_source: boolean): integer
 
 ---@class profile.Profile
 ---@field counts profile.Counts

@@ -46,8 +46,9 @@ end
 ---@param fn bina.Function
 ---@param with_source boolean
 local function emit_loops(ctx, profile, fn, with_source)
-  for loop in fn:loops() do
-    local own = ctx:selects(loop) and profile.counts:emit_loop(ctx, loop, with_source) or 0
+  local narrows = ctx.selection:narrows()
+  for loop in narrows and fn:loops() or bina.each(profile.counts:loops(fn)) do
+    local own = (not narrows or ctx:selects(loop)) and profile.counts:emit_loop(ctx, loop, with_source) or 0
     for _, path in
       ipairs(loop.block_count > 1 and profile:share(own) >= WITH_PATHS and hot_paths(profile.counts, loop) or {})
     do

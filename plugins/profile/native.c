@@ -38,6 +38,18 @@ static int functions(lua_State *L) {
     return 1;
 }
 
+static int loops(lua_State *L) {
+    const function_counts *f = check_owner(L);
+    const bina_cfg *cfg = graph(L, f->function);
+    lua_newtable(L);
+    for (const bina_loop *loop = cfg->loops; loop < cfg->loops + cfg->loop_count; loop++) {
+        if (!count_loop(f, loop).instructions) continue;
+        bina_push_loop(L, 2, f->function, loop);
+        append(L);
+    }
+    return 1;
+}
+
 static int of_function(lua_State *L) {
     const function_counts *f = check_owner(L);
     return push_count(L, f->instructions) + push_count(L, f->arrivals[0]);
@@ -116,7 +128,7 @@ BINA_EXPORT int luaopen_profile_native(lua_State *L);
 int luaopen_profile_native(lua_State *L) {
     static const luaL_Reg methods[] = {{"add", counts_add},
                                        {"total", total},
-                                       {"functions", functions},
+                                       {"functions", functions}, {"loops", loops},
                                        {"of_function", of_function},
                                        {"of_instruction", of_insn},
                                        {"of_edge", of_edge},

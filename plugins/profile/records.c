@@ -1,6 +1,8 @@
 /* The records of functions, calls and loops. A compiler's run has half a million blocks and edges. */
 #include "profile.h"
 
+#include <math.h>
+
 static void put_count(bina_ctx *ctx, const char *key, uint64_t count) {
     if (count == BINA_UNKNOWN_COUNT)
         bina_put_text(ctx, key, NULL);
@@ -15,7 +17,7 @@ static void put_location(bina_ctx *ctx, bina_location location) {
 
 static void put_instructions(bina_ctx *ctx, const counts *all, uint64_t instructions) {
     put_count(ctx, "instructions", instructions);
-    bina_put_number(ctx, "share", all->instructions ? (double)instructions / (double)all->instructions : 0);
+    bina_put_number(ctx, "share", (double)instructions / fmax((double)all->instructions, 1));
 }
 
 static void put_flow(bina_ctx *ctx, const function_counts *f, const bina_cfg *cfg) {
@@ -121,7 +123,7 @@ static uint64_t own_instructions(const function_counts *f, const bina_loop *loop
     return sum;
 }
 
-/* counts:emit_loop(ctx, loop, with_source), unless it never ran. Gives the instructions of its own blocks. */
+/* counts:emit_loop(ctx, loop, with_source)gives the instructions of its own blocks. */
 int emit_loop(lua_State *L) {
     counts *all = luaL_checkudata(L, 1, COUNTS_TYPE);
     bina_ctx *ctx = bina_check_ctx(L, 2);
@@ -129,7 +131,6 @@ int emit_loop(lua_State *L) {
     const function_counts *f = counts_of(L, all, loop->cfg->function);
     const loop_counts totals = count_loop(f, loop);
     const bool with_source = lua_toboolean(L, 4);
-    if (!totals.instructions) return 0;
     const uint64_t own = own_instructions(f, loop);
     lua_getfield(L, 3, "id");
     bina_begin(ctx, "loops");
@@ -145,7 +146,7 @@ int emit_loop(lua_State *L) {
     put_count(ctx, "iterations", totals.iterations);
     put_instructions(ctx, all, totals.instructions);
     put_count(ctx, "own_instructions", own);
-    bina_put_number(ctx, "own_share", (double)own / (double)all->instructions);
+    bina_put_number(ctx, "own_share", (double)own / fmax((double)all->instructions, 1));
     put_histogram(ctx, f->trips[loop->index]);
     bina_end(ctx);
     lua_pushinteger(L, (lua_Integer)own);
