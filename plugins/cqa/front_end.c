@@ -108,24 +108,30 @@ static bool fits_uop_cache(const engine *e) {
     return total <= e->core.uop_cache;
 }
 
+static double run_cycles(const core *c, int uops, uint64_t start, uint64_t end) {
+    uint64_t blocks = (end - 1) / (uint64_t)c->uop_cache_block - start / (uint64_t)c->uop_cache_block + 1;
+    double exact = (double)uops / c->uop_cache_width;
+    if (c->fetches_by_line) return fmax(ceil(exact), (double)blocks);
+    return blocks == 1 ? ceil(exact) : exact;
+}
+
 /* A cycle's delivery ends at a taken branch. On some cores it ends with the cache line too. */
 static double uop_cache(const engine *e) {
     const core *c = &e->core;
+    int last = e->step_count - 1, uops = 0;
+    while (last > 0 && !e->steps[last].taken) last--;
+    const step *first = NULL;
     double cycles = 0;
-    int run = 0;
-    uint64_t start = e->steps[0].op.address;
-    for (const step *s = e->steps, *last = s + e->step_count - 1; s <= last; s++) {
-        run += c->macro_ops ? s->decoded > 0 : cache_entries(s);
+    for (int i = 1; i <= e->step_count; i++) {
+        const step *s = &e->steps[(last + i) % e->step_count];
+        if (!first) first = s;
+        uops += c->macro_ops ? s->decoded > 0 : cache_entries(s);
         if (s->decoded > MICROCODE_ABOVE) cycles += c->microcode_stall + (double)s->decoded / c->issue_width - 1;
-        if (s < last && !s->taken) continue;
-        uint64_t blocks = (end_of(s) - 1) / (uint64_t)c->uop_cache_block - start / (uint64_t)c->uop_cache_block + 1;
-        double exact = (double)run / c->uop_cache_width;
-        if (c->fetches_by_line)
-            cycles += fmax(ceil(exact), (double)blocks);
-        else
-            cycles += blocks == 1 ? ceil(exact) : exact;
-        run = 0;
-        if (s < last) start = s[1].op.address;
+        if (!s->taken && i < e->step_count) continue;
+        /* A what-if has other bytes, which no one knows. */
+        cycles += run_cycles(c, uops, first->op.address, e->aligned || s->op.address < first->op.address ? first->op.address + 1 : end_of(s));
+        uops = 0;
+        first = NULL;
     }
     return cycles;
 }

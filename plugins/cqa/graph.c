@@ -89,7 +89,7 @@ static void add_nodes(engine *e, step *s, bool syncs) {
     s->first_node = e->node_count;
     s->node_count = 0;
     if (step_loads(s))
-        add_node(e, s, ROLE_LOAD, c->load[s->load.width], (float)s->load.lanes + s->load.split, load_latency(e, s));
+        add_node(e, s, ROLE_LOAD, c->load[s->load.width], (float)s->load.lanes + s->load.split + (s->load.regular || s->load.lanes > 1 ? 0 : (float)c->bank_conflicts / 100), load_latency(e, s));
     add_compute(e, s, s + 1);
     if (step_stores(s)) {
         bool indexed = s->op.operands[s->store.operand].index != BINA_NO_REG;

@@ -145,3 +145,107 @@ KERNEL(quarter_round, u32, u32, 16) {
     }
     *a = p + q + r + s;
 }
+KERNEL(fill_constant, double, double, 8) { EACH(i) a[i] = 2.5; }
+KERNEL(negate_in_place, float, float, 4) { EACH(i) a[i] = -a[i]; }
+KERNEL(sum_three, i32, i32, 16) { EACH(i) a[i] = b[i] + c[i] + x[i % 256]; }
+KERNEL(select_larger, double, double, 24) { EACH(i) a[i] = b[i] > c[i] ? b[i] : c[i]; }
+KERNEL(select_ints, i64, i64, 24) { EACH(i) a[i] = b[i] < c[i] ? b[i] : c[i]; }
+KERNEL(sum_bytes, u64, u8, 2) {
+    u64 s = 0;
+    EACH(i) s += b[i];
+    *a = s;
+}
+KERNEL(sum_squares64, u64, u32, 4) {
+    u64 s = 0;
+    EACH(i) s += (u64)b[i] * b[i];
+    *a = s;
+}
+KERNEL(product, double, double, 8) {
+    double p = 1;
+    EACH(i) p *= 1 + (b[i] - 1) * 0.01;
+    *a = p;
+}
+KERNEL(weighted_moments, double, double, 16) {
+    double w = 0, m = 0, q = 0;
+    EACH(i) w += c[i], m += c[i] * b[i], q += c[i] * b[i] * b[i];
+    a[0] = w, a[1] = m, a[2] = q;
+}
+KERNEL(complex_dot, float, float, 16) {
+    float re = 0, im = 0;
+    EACH(i) {
+        re += b[2 * i] * c[2 * i] + b[2 * i + 1] * c[2 * i + 1];
+        im += b[2 * i] * c[2 * i + 1] - b[2 * i + 1] * c[2 * i];
+    }
+    a[0] = re, a[1] = im;
+}
+KERNEL(newton_root, float, float, 8) {
+    EACH(i) {
+        float y = 1;
+        UNROLLED(k, 3) y *= 1.5f - 0.5f * b[i] * y * y;
+        a[i] = y;
+    }
+}
+KERNEL(logistic, double, double, 8) {
+    double y = 0.3;
+    EACH(i) a[i] = y = 3.2 * y * (1 - y);
+}
+KERNEL(verlet, double, double, 32) {
+    EACH(i) {
+        a[2 * i + 1] = 0.5 * a[2 * i + 1] + 0.1 * b[i] / c[i];
+        a[2 * i] = 0.5 * a[2 * i] + 0.1 * a[2 * i + 1];
+    }
+}
+KERNEL(box9, float, float, 12) {
+    EACH(i) {
+        float s = 0;
+        UNROLLED(k, 9) s += b[i + k % 3 + 64 * (k / 3)];
+        a[i] = s / 9;
+    }
+}
+KERNEL(differences, i16, i16, 4) { EACH(i) a[i] = (i16)(b[i + 1] - b[i]); }
+KERNEL(saturate_bytes, u8, u8, 3) { EACH(i) a[i] = (u8)(b[i] + c[i] > 255 ? 255 : b[i] + c[i]); }
+KERNEL(pack_bytes, u8, u32, 5) { EACH(i) a[i] = (u8)(b[i] >> 3); }
+KERNEL(fixed_point, i16, i16, 6) { EACH(i) a[i] = (i16)(b[i] * c[i] >> 15); }
+KERNEL(hex_digits, u8, u8, 3) {
+    EACH(i) {
+        a[2 * i] = (u8)((b[i] >> 4) + 'a');
+        a[2 * i + 1] = (u8)((b[i] & 15) + 'a');
+    }
+}
+KERNEL(divide_ints, u32, u32, 12) { EACH(i) a[i] = b[i] / (c[i] >> 12 | 1); }
+KERNEL(shift_by_data, u64, u64, 24) { EACH(i) a[i] = b[i] << (c[i] & 31); }
+KERNEL(leading_zeros, u32, u32, 8) { EACH(i) a[i] = (u32)__builtin_clz(b[i] | 1); }
+KERNEL(histogram, u32, u32, 5) { EACH(i) a[x[i]] += 1; }
+KERNEL(scatter_add, double, double, 13) { EACH(i) a[x[i]] = 0.5 * a[x[i]] + b[i]; }
+KERNEL(double_lookup, i32, i32, 8) { EACH(i) a[i] = x[x[i]]; }
+KERNEL(column_sum, double, double, 40) {
+    double s = 0;
+    EACH(i) s += b[5 * i];
+    *a = s;
+}
+KERNEL(swap_arrays, float, float, 8) {
+    EACH(i) {
+        float t = a[i];
+        a[i] = b[i], b[i] = t;
+    }
+}
+KERNEL(transpose2, double, double, 64) {
+    EACH(i) UNROLLED(k, 4) a[4 * i + k] = b[4 * i + k % 2 * 2 + k / 2];
+}
+KERNEL(fibonacci_mix, u64, u64, 8) {
+    u64 p = 1, q = 1;
+    EACH(i) {
+        u64 r = p + (q ^ q >> 9);
+        a[i] = r, p = q, q = r;
+    }
+}
+KERNEL(two_hashes, u64, u64, 16) {
+    u64 p = 1, q = 2;
+    EACH(i) p = rotl64(p + b[i] * 0xc2b2ae3d27d4eb4f, 31) * 9, q = rotl64(q + c[i] * 0x9e3779b185ebca87, 27) * 5;
+    *a = p ^ q;
+}
+KERNEL(longs_to_double, double, i64, 16) { EACH(i) a[i] = (double)(b[i] | 1); }
+KERNEL(fraction, double, double, 16) { EACH(i) a[i] = 10 * b[i] - (i32)(10 * b[i]) + 1; }
+KERNEL(gemv4, double, double, 48) {
+    EACH(i) a[i] = 0.5 * a[i] + 0.1 * b[i] + 0.2 * b[i + 520] + 0.3 * c[i] + 0.4 * c[i + 520];
+}
