@@ -86,7 +86,7 @@ static void move_stack(machine *m, const bina_op *op, const char *name) {
 static void execute(machine *m, const bina_op *op, const char *name, uint64_t salt) {
     bina_regs written = op->writes & m->isa->general;
     uint64_t result = 0;
-    if (op->class_ == BINA_CLASS_CALL) written = m->isa->abi.call_kills & m->isa->general;
+    if (op->class_ == BINA_CLASS_CALL) written = BINA_REG(m->isa->result); /* code reads no other that it clobbers */
     if (!written && (!(op->flags & BINA_OP_STORE) || op->flags & BINA_OP_SIMD)) return;
     if (op->class_ == BINA_CLASS_STACK) return move_stack(m, op, name);
     if (op->flags & BINA_OP_ZERO_IDIOM || compute(m, op, name, &result)) return put(m, &op->operands[0], result);

@@ -157,7 +157,7 @@ function Analyst:record(path, result)
     bounds = all_rounded(path.bounds),
     ports = path.bound == "ports" and self:port_names(path.busiest) or nil,
     threads = by_threads(path),
-    lower_bound = counts.calls > 0,
+    lower_bound = counts.calls >= 0.01,
     instructions = rounded(counts.instructions),
     flop = rounded(counts.flop),
     vector_ratio = counts.vectorizable > 0 and rounded(counts.packed / counts.vectorizable) or 0,

@@ -46,6 +46,7 @@ void add_step(engine *e, const bina_op *op, bool taken) {
     s->op = *op;
     s->name = bina_mnemonic_name(e->isa, op->mnemonic);
     s->cost = price;
+s->fresh = false;
     s->taken = taken || (op->flow != BINA_FLOW_NEXT && op->flow != BINA_FLOW_BRANCH && op->flow != BINA_FLOW_INVALID);
     s->load = op->flags & BINA_OP_LOAD ? find_reference(s, BINA_READ) : (reference){.operand = -1};
     s->store = op->flags & BINA_OP_STORE ? find_reference(s, BINA_WRITE) : (reference){.operand = -1};

@@ -8,7 +8,7 @@
 
 static const char *const trait_names[] = {
     "eliminated", "zero-idiom",      "ones-idiom", "false-dependence", "fuses",       "fuses-arithmetic", "fuses-count",
-    "folds",      "complex-decoder", "float-unit", "integer-unit",     "pairs-first", "pairs-second"};
+    "folds",      "complex-decoder", "float-unit", "integer-unit",     "pairs-first", "pairs-second", "chains"};
 
 /* A field of the table on top of the stack. */
 static double field(lua_State *L, const char *name, double otherwise) {

@@ -5,7 +5,7 @@
 #include <bina/insn.h>
 #include <lua.h>
 
-enum { MAX_PORTS = 32, MAX_SCHEDULERS = 8, MAX_UOP_KINDS = 8, MAX_UNROLLED = 64, LINE = 64 };
+enum { MAX_PORTS = 32, MAX_SCHEDULERS = 8, MAX_UOP_KINDS = 8, MAX_UNROLLED = 64, LINE = 64, PAGE = 4096 };
 
 enum trait {
     ELIMINATED = 1 << 0,
@@ -20,7 +20,8 @@ enum trait {
     FLOAT_UNIT = 1 << 9,
     INTEGER_UNIT = 1 << 10,
     PAIRS_FIRST = 1 << 11,
-    PAIRS_SECOND = 1 << 12
+    PAIRS_SECOND = 1 << 12,
+CHAINS = 1 << 13
 };
 
 typedef struct uop {
@@ -57,7 +58,7 @@ typedef struct scheduler {
     X(decoders) X(last_decoder_fuses) X(microcode_stall) X(uop_cache) X(uop_cache_width) X(uop_cache_block)            \
     X(uop_cache_block_uops) X(fetches_by_line) X(loop_buffer) X(jcc_erratum) X(macro_ops) X(complex_address)           \
     X(bypass) X(renames_memory) X(forwarding_stall) X(store_chunk) X(stores_per_cycle) X(pointer_chase)                       \
-    X(joins_split_stores) X(blind_integer) X(blind_vector) X(shares_result_bus) X(bank_conflicts)
+    X(joins_split_stores) X(dealt_integer) X(dealt_vector) X(bank_conflicts)
 /* clang-format on */
 
 typedef struct core {

@@ -40,10 +40,12 @@ static void count_vectors(const step *s, double w, counts *c) {
 }
 
 static void count_memory(const engine *e, const step *s, const reference *r, double w, counts *c) {
-    bool stack = s->op.operands[r->operand].base == e->isa->stack_pointer && s->op.class_ != BINA_CLASS_CALL &&
-                 s->op.operands[r->operand].index == BINA_NO_REG;
+    const bina_operand *operand = &s->op.operands[r->operand];
+    bool in_frame = operand->base == e->isa->stack_pointer || operand->base == e->isa->frame_pointer;
+    bool stack = in_frame && r->regular && !r->stride && !(operand->flags & BINA_HIDDEN);
     bool load = r == &s->load;
     *(load ? &c->loads : &c->stores) += w;
+c->irregular += w * !r->regular;
     *(load ? &c->bytes_loaded : &c->bytes_stored) += w * r->size * r->lanes;
     *(load ? &c->stack_loads : &c->stack_stores) += w * stack;
 }
@@ -89,7 +91,7 @@ void count_body(const engine *e, double w, counts *c) {
         if (s->slots > s->decoded && step_loads(s)) c->unlaminated += w;
         if (s->decoded > 4) c->microcoded += w;
         if (s->stalls && s->distance <= 1) c->stalls += w;
-        if (s->source >= 0) c->forwarded += w;
+        
         c->split_loads += w * s->load.split;
     }
 }

@@ -22,16 +22,23 @@ static bool *find_control(engine *e, bool addresses) {
     return marked;
 }
 
+/* What is left of a dropped instruction costs nothing and waits for nothing, but still gives its register a new value:
+ * else its readers would wait for whatever wrote that register before. */
+static void drop(engine *e, step *s) {
+    s->cost = cost_named(&e->core, "@free", "-");
+    s->op = (bina_op){.address = s->op.address, .writes = s->op.writes, .kills = s->op.kills, .size = s->op.size};
+    s->load.operand = s->store.operand = -1;
+    s->taken = false;
+}
+
 static bool is_scalar_integer(const step *s) {
     return !(s->op.flags & (BINA_OP_SIMD | BINA_OP_X87)) && s->op.flow == BINA_FLOW_NEXT;
 }
 
 static void clean(engine *e) {
     const bool *control = find_control(e, false);
-    int kept = 0;
     for (int i = 0; i < e->step_count; i++)
-        if (control[i] || !is_scalar_integer(&e->steps[i])) e->steps[kept++] = e->steps[i];
-    e->step_count = kept;
+        if (!control[i] && is_scalar_integer(&e->steps[i])) drop(e, &e->steps[i]);
     e->aligned = true;
 }
 
@@ -84,7 +91,7 @@ static int data_bytes(const step *s) {
 }
 
 static bool is_data(const step *s, bool control, bool integers) {
-    return !control && s->op.flow == BINA_FLOW_NEXT && !(s->op.flags & BINA_OP_X87) &&
+    return !control && s->cost->slots && s->op.flow == BINA_FLOW_NEXT && !(s->op.flags & BINA_OP_X87) &&
            (integers || s->op.flags & BINA_OP_SIMD);
 }
 
@@ -118,36 +125,31 @@ static double widen(engine *e, int width, bool integers) {
     return factor;
 }
 
-/* Its memory operand becomes a register that is always ready. False if nothing is left of the instruction. */
-static bool unload(step *s) {
+/* Its memory operand becomes a register that is always ready. */
+static void unload(engine *e, step *s) {
+    if (!s->cost->kinds) s->cost = cost_named(&e->core, "@free", "-");
     s->op.reads = value_registers(s);
     s->load.operand = s->store.operand = -1;
-    s->op.flags &= ~(unsigned)(BINA_OP_LOAD | BINA_OP_STORE);
-    return s->cost->kinds > 0;
+    s->op.flags &= ~(unsigned)(BINA_OP_LOAD | BINA_OP_STORE | BINA_OP_ATOMIC);
 }
 
-/* `change` is "drop", "unload", "fresh" (it no longer reads what it writes), or the form that takes its place. */
-static bool change_step(engine *e, step *s, const char *change) {
+/* types.lua lists the changes. */
+static void change_step(engine *e, step *s, const char *change) {
     const char *operands = strchr(change, ' ');
-    if (!strcmp(change, "drop")) return false;
-    if (!strcmp(change, "unload")) return unload(s);
-    if (!strcmp(change, "fresh")) s->op.reads &= ~s->op.writes;
-    if (!operands) return true;
+    if (!strcmp(change, "drop")) drop(e, s);
+    if (!strcmp(change, "unload")) unload(e, s);
+    if (!strcmp(change, "free")) s->cost = cost_named(&e->core, "@free", "-");
+    if (!strcmp(change, "fresh")) s->fresh = s->op.visible_count > 0;
+    if (!operands) return;
     char mnemonic[FORM_TEXT];
     snprintf(mnemonic, sizeof mnemonic, "%.*s", (int)(operands - change), change);
     s->cost = cost_named(&e->core, mnemonic, operands + 1);
-    s->op.flags &= ~(unsigned)(BINA_OP_LCP | BINA_OP_ATOMIC);
-    return true;
+    if (s->op.flags & BINA_OP_ATOMIC) unload(e, s);
 }
 
 static void change_steps(engine *e, lua_State *L) {
-    int kept = 0;
-    for (int i = 0; i < e->step_count; i++) {
-        bool changed = lua_rawgeti(L, -1, (lua_Integer)e->steps[i].op.address) == LUA_TSTRING;
-        if (!changed || change_step(e, &e->steps[i], lua_tostring(L, -1))) e->steps[kept++] = e->steps[i];
-        lua_pop(L, 1);
-    }
-    e->step_count = kept;
+    for (step *s = e->steps; s < e->steps + e->step_count; s++, lua_pop(L, 1))
+        if (lua_rawgeti(L, -1, (lua_Integer)s->op.address) == LUA_TSTRING) change_step(e, s, lua_tostring(L, -1));
 }
 
 static bool flag(lua_State *L, int options, const char *name) {

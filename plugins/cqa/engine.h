@@ -25,6 +25,7 @@ typedef struct step {
     const cost *cost;
     reference load, store;
     bool taken;
+bool fresh; /* a what-if: it needs only its last operand */
 
     /* Found by trace_addresses */
     int source, distance; /* the store that the load reads, and how many iterations ago; -1 for none */
@@ -154,7 +155,7 @@ double edit_body(engine *e, int options);
     X(stack_stores) X(vectorizable) X(packed) X(vector_bytes) X(scalar_float) X(packed_float) X(packed_integer)        \
     X(adds) X(multiplies) X(fmas) X(divides) X(roots) X(conversions) X(shuffles) X(gathers) X(calls) X(branches)       \
     X(x87) X(legacy_simd) X(wide_simd) X(atomics) X(lcp) X(unlaminated) X(microcoded) X(stalls) X(split_loads)         \
-    X(split_stores) X(forwarded) X(prefetches)
+    X(split_stores) X(irregular) X(prefetches)
 /* clang-format on */
 
 typedef struct counts {

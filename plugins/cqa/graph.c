@@ -52,7 +52,8 @@ static bool unlaminates(const step *s) {
 static void count_slots(const engine *e, step *s) {
     const cost *c = s->cost;
     s->slots = s->decoded = c->slots >= 0 && !s->idiom ? c->slots : 1;
-    if (e->core.macro_ops || e->core.in_order || s->idiom) return;
+    if (!s->slots && (step_loads(s) || step_stores(s))) s->slots = s->decoded = 1;
+ if (e->core.macro_ops || e->core.in_order || s->idiom) return;
     if (c->slots < 0) {
         bool apart = step_loads(s) && c->issued && s->op.flags & BINA_OP_SIMD && s->op.immediate_size;
         int uops = c->issued + (step_loads(s) && (!c->issued || apart)) + step_stores(s) + is_crowded(s);
@@ -89,13 +90,16 @@ static void add_nodes(engine *e, step *s, bool syncs) {
     s->first_node = e->node_count;
     s->node_count = 0;
     if (step_loads(s))
-        add_node(e, s, ROLE_LOAD, c->load[s->load.width], (float)s->load.lanes + s->load.split + (s->load.regular || s->load.lanes > 1 ? 0 : (float)c->bank_conflicts / 100), load_latency(e, s));
+        add_node(e, s, ROLE_LOAD, c->load[s->load.width], (float)s->load.lanes + s->load.split , load_latency(e, s));
     add_compute(e, s, s + 1);
     if (step_stores(s)) {
         bool indexed = s->op.operands[s->store.operand].index != BINA_NO_REG;
         add_node(e, s, ROLE_STORE, c->store[s->store.width], (float)s->store.lanes, 1);
         add_node(e, s, ROLE_ADDRESS, c->address[indexed], (float)s->store.lanes, 1);
     }
+    /* A load from a scattered address often meets another in a bank of the cache, and is sent again. */
+    if (step_loads(s) && !s->load.regular && s->load.lanes == 1 && c->bank_conflicts)
+        add_node(e, s, ROLE_EXTRA, c->address[0], (float)c->bank_conflicts / 100, 0);
     if (s->op.flags & BINA_OP_ATOMIC) add_node(e, s, ROLE_EXTRA, c->lock, 1, c->lock->latency);
     if (syncs && c->stack_sync->kinds) {
         add_node(e, s, ROLE_EXTRA, c->stack_sync, 1, 1);
@@ -169,9 +173,12 @@ static void add_edge(engine *e, int to, edge link) {
     e->edges[e->edge_count++] = link;
 }
 
+/* A value is late if it crosses to another kind of unit, and early if it stays within a pair of fast adders. */
 static float bypass(const engine *e, const node *from, const node *to) {
-    unsigned both = e->steps[from->step].cost->traits | e->steps[to->step].cost->traits;
-    return to->role == ROLE_COMPUTE && both & FLOAT_UNIT && both & INTEGER_UNIT ? (float)e->core.bypass : 0;
+    unsigned first = e->steps[from->step].cost->traits, second = e->steps[to->step].cost->traits;
+    if (to->role != ROLE_COMPUTE) return 0;
+    if (first & second & CHAINS) return -1;
+    return (first | second) & FLOAT_UNIT && (first | second) & INTEGER_UNIT ? (float)e->core.bypass : 0;
 }
 
 static bool is_counter(const step *s) {
@@ -254,7 +261,8 @@ static void link_compute(engine *e, const renamer *r, const step *s) {
     bool idiom = s->op.flags & (BINA_OP_ZERO_IDIOM | BINA_OP_ONES_IDIOM);
     if (idiom && !s->idiom) inputs |= BINA_REG(s->op.operands[s->op.visible_count - 1].reg);
     if (s->cost->traits & FALSE_DEPENDENCE) inputs |= BINA_REG(s->op.operands[0].reg);
-    if (s->op.class_ == BINA_CLASS_NOP) inputs = 0;
+    if (s->fresh) inputs &= BINA_REG(s->op.operands[s->op.visible_count - 1].reg);
+ if (s->op.class_ == BINA_CLASS_NOP) inputs = 0;
     link_registers(e, r, s->result, inputs);
     for (int i = 0; s->op.reads & BINA_REG(X87_FILE) && i < s->op.operand_count; i++)
         if (s->op.operands[i].flags & BINA_READ && x87_place(e, &s->op.operands[i]) >= 0)
@@ -279,7 +287,7 @@ static void rename_step(const engine *e, renamer *r, const step *s) {
     if (written & BINA_REG(X87_FILE)) rename_x87(e, r, s);
     if (uses_stack_engine(s)) written &= ~BINA_REG(e->isa->stack_pointer);
     if (s->op.class_ == BINA_CLASS_NOP || !strncmp(s->name, "vzero", 5)) written = 0;
-    if (s->op.class_ == BINA_CLASS_CALL) written = e->isa->abi.call_kills;
+    if (s->op.class_ == BINA_CLASS_CALL) written = BINA_REG(e->isa->result) | (e->isa->vector & -e->isa->vector) | e->isa->flags;
     int source = s->op.class_ == BINA_CLASS_CALL ? -1 : s->result;
     for (; written; written &= written - 1) r->regs[__builtin_ctzll(written)] = (writer){source, !r->linking};
     for (int i = 0; !r->linking && s->op.writes & BINA_REG(X87_FILE) && i < X87_DEPTH; i++) r->stack[i].earlier = true;

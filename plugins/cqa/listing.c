@@ -80,6 +80,8 @@ void push_listing(const engine *e, const estimate *result) {
         set_number(L, "latency", e->nodes[s->result].latency);
         if (step_loads(s)) set_number(L, "load_latency", e->nodes[s->first_node].latency);
         if (s->source >= 0) set_integer(L, "forwarded_from", e->steps[s->source].op.address);
+        const reference *place = step_loads(s) ? &s->load : &s->store;
+        if (place->operand >= 0 && place->regular) set_integer(L, "offset", place->address % PAGE);
         if (s->load.split > 0) set_number(L, "split", s->load.split);
         set_flag(L, e->core.in_order ? "paired" : "fused", s->fused);
         set_flag(L, "eliminated", s->eliminated);

@@ -325,6 +325,7 @@ function model.read(path)
   local self = setmetatable({ path = path, name = path:match("([^/]-)%.?[^./]*$"), title = "" }, Model)
   self.settings, self.ports, self.schedulers, self.unroll, self.source = {}, {}, {}, {}, {}
   self.bits, self.aliases, self.named, self.globbed, self.by_mnemonic, self.parsed = {}, {}, {}, {}, {}, {}
+  self:statement("@free | - | latency=0 uops=none slots=0")
   self:read(path, 0)
   for _, range in ipairs(settings.list) do
     self.settings[range.name] = self.settings[range.name] or range.default

@@ -23,9 +23,8 @@ for _, row in ipairs({
   { "general-registers", 4, 2048, 2048 },
   { "issue-delay", 0, 32, 3 },
   { "binds-ports", 0, 1, 0 },
-  { "blind-integer", 0, 100, 0 },
-  { "blind-vector", 0, 100, 0 },
-  { "shares-result-bus", 0, 3, 0 },
+  { "dealt-integer", 0, 100, 0 },
+  { "dealt-vector", 0, 100, 0 },
   { "bank-conflicts", 0, 100, 0 },
   { "in-order", 0, 1, 0 },
   { "predecode-bytes", 16, 64, 16 },
@@ -80,7 +79,7 @@ settings.fields = { latency = 2000, slots = 999, from1 = 2000, from2 = 2000, fro
 
 settings.traits = {}
 for trait in ([[eliminated zero-idiom ones-idiom false-dependence fuses fuses-arithmetic fuses-count folds
-  complex-decoder float-unit integer-unit pairs-first pairs-second]]):gmatch("%S+") do
+  complex-decoder float-unit integer-unit pairs-first pairs-second chains]]):gmatch("%S+") do
   settings.traits[trait] = true
 end
 

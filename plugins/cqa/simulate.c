@@ -25,11 +25,12 @@ typedef struct run {
     float *starts;     /* of each node in each iteration */
     uint64_t *busy;    /* a row of bits for each port, one bit a cycle */
     uint32_t *started; /* for each cycle, the ports on which a uop left its scheduler */
-    uint32_t *results, seed; int last_blind[2];
+    
 size_t words; window windows[WINDOW_COUNT];
     station stations[MAX_SCHEDULERS];
     int pending[MAX_PORTS], known[MAX_PORTS]; /* uops waiting for each port; and as the cycle began */
-    int work[MAX_PORTS], last_load;
+    int work[MAX_PORTS], last_load, last_dealt[2];
+uint32_t seed;
     int cycle, used; /* of dispatch; and its slots that are taken */
     int iteration;
     float retired;
@@ -95,40 +96,41 @@ static int least_wanted(const run *r, uint32_t ports) {
     return best;
 }
 
+static int next_port(uint32_t ports, int *last) {
+    uint32_t later = ports & -(2u << *last);
+    return *last = __builtin_ctz(later ? later : ports);
+}
+
 /* Intel's cores bind a uop at dispatch, blind to when it will be ready and to the other uops of that cycle. Even
  * slots get the port with the fewest uops waiting, odd slots the next best, and loads take turns. */
 static int bound_port(run *r, uint32_t ports, bool is_load) {
-    if (!(ports & (ports - 1))) return __builtin_ctz(ports);
-    if (is_load) {
-        uint32_t later = ports & -(2u << r->last_load);
-        return r->last_load = __builtin_ctz(later ? later : ports);
-    }
+    if (is_load) return next_port(ports, &r->last_load);
     int best = least_wanted(r, ports), next = least_wanted(r, ports & ~(1u << best));
     return r->used % 2 && r->known[next] - r->known[best] < FAR_BEHIND ? next : best;
+}
+
+/* Zen's schedulers each serve only some of the ports, and dispatch deals many uops among them with no regard to load. */
+static uint32_t dealt_ports(run *r, uint32_t ports, bool vector) {
+    const core *c = &r->engine->core;
+    r->seed = r->seed * 1664525 + 1013904223;
+    if ((int)(r->seed >> 16) % 100 >= (vector ? c->dealt_vector : c->dealt_integer)) return ports;
+    return 1u << next_port(ports, &r->last_dealt[vector]);
+}
+
+static int choose_port(run *r, const node *n, const uop *u, int cycle) {
+    uint32_t ports = open_ports(n, u);
+    if (ports & (ports - 1) && u->scheduler >= 0) {
+        if (r->engine->core.binds_ports) return bound_port(r, ports, n->role == ROLE_LOAD);
+        if (n->role == ROLE_COMPUTE) ports = dealt_ports(r, ports, r->engine->steps[n->step].op.flags & BINA_OP_SIMD);
+    }
+    return ports & (ports - 1) ? earliest_port(r, ports, cycle) : __builtin_ctz(ports);
 }
 
 static int place(run *r, const node *n, const uop *u, int ready, int hold) {
     const core *c = &r->engine->core;
     int earliest = (u->scheduler < 0 ? r->cycle : enter(r, u->scheduler)) + c->issue_delay;
-    int cycle = ready > earliest ? ready : earliest;
-    uint32_t ports = open_ports(n, u);
-    bool vector = r->engine->steps[n->step].op.flags & BINA_OP_SIMD;
-    if (n->role == ROLE_COMPUTE && u->scheduler >= 0 && ports & (ports - 1)) {
-        r->seed = r->seed * 1664525 + 1013904223;
-        if ((int)(r->seed >> 16) % 100 < (vector ? c->blind_vector : c->blind_integer)) {
-            uint32_t later = ports & -(2u << r->last_blind[vector]);
-            r->last_blind[vector] = __builtin_ctz(later ? later : ports);
-            ports = 1u << r->last_blind[vector];
-        }
-    }
-    int port = c->binds_ports && u->scheduler >= 0 ? bound_port(r, open_ports(n, u), n->role == ROLE_LOAD)
-                                                   : earliest_port(r, ports, cycle);
+    int cycle = ready > earliest ? ready : earliest, port = choose_port(r, n, u, cycle);
     cycle = first_free(r, port, cycle);
-    if (c->shares_result_bus >> vector & 1 && n->role == ROLE_COMPUTE && u == n->cost->uops && n->latency >= 1) {
-        int latency = (int)n->latency;
-        while (r->results[cycle + latency] >> port & 1) cycle = first_free(r, port, cycle + 1);
-        r->results[cycle + latency] |= 1u << port;
-    }
     occupy(r, port, cycle, hold);
     if (u->scheduler >= 0 && c->schedulers[u->scheduler].ports >> port & 1) {
         r->started[cycle] |= 1u << port;
@@ -220,13 +222,12 @@ static void prepare(run *r, engine *e, int iterations, size_t cycles) {
     int sizes[WINDOW_COUNT] = {c->rob, c->load_buffer, c->store_buffer, c->vector_registers, c->general_registers};
     size_t words = cycles / 64 + 2, entries = 0, times = (size_t)iterations * (size_t)e->node_count;
     for (int i = 0; i < WINDOW_COUNT; i++) entries += (size_t)(sizes[i] = sizes[i] < c->rob ? sizes[i] : c->rob);
-    size_t zeroed = words * ((size_t)c->port_count * sizeof(uint64_t) + 128 * sizeof(uint32_t)) + entries * sizeof(int);
+    size_t zeroed = words * ((size_t)c->port_count * sizeof(uint64_t) + 64 * sizeof(uint32_t)) + entries * sizeof(int);
     uint64_t *memory = reserve(e, SCRATCH, zeroed + times * sizeof(float));
     memset(memory, 0, zeroed);
     *r = (run){.engine = e, .busy = memory, .words = words};
     r->started = (uint32_t *)(memory + words * (size_t)c->port_count);
-    r->results = r->started + words * 64;
-int *next = (int *)(r->results + words * 64);
+    int *next = (int *)(r->started + words * 64);
     for (int i = 0; i < WINDOW_COUNT; next += sizes[i++]) r->windows[i] = (window){next, sizes[i], 0};
     r->starts = (float *)next;
 }

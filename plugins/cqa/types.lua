@@ -19,6 +19,7 @@
 ---@field uops { ports: integer, count: number, hold: number }[]
 ---@field forwarded_from? integer
 ---@field split? number
+---@field offset? integer of its first access in a page, if its array starts on one
 ---@field [string] any the notes of the listing
 
 ---@class cqa.Path
@@ -57,7 +58,9 @@
 ---@field traffic cqa.Traffic
 
 ---@class cqa.Edit
----@field change? table<integer, string> by address: "drop", "unload", "fresh", or a form such as "vmulpd y,y,y"
+---@field change? table<integer, string> by address, the form that takes an instruction's place ("vmulpd y,y,y"), or:
+---"drop"; "free" (it passes its inputs on at no cost); "unload" (its memory operand becomes a register that is always
+---ready); "fresh" (it needs only its last operand)
 ---@field clean? boolean drop the scalar integer work that does not steer the loop
 ---@field widen? integer make floating-point work this many bytes wide
 ---@field integers? boolean with `widen`: integer work too

@@ -1,0 +1,372 @@
+-- What a hint may ask about a loop. A fact is worked out when it is first asked for.
+local Build = require("cqa.build")
+
+---@class cqa.Site
+---@field estimate cqa.Estimate
+---@field loop bina.Loop
+---@field counts cqa.Counts for one iteration, as a mean over its paths
+---@field cycles number
+---@field settings table<string, number> of the processor model
+---@field build cqa.Build
+---@field shape cqa.Shape
+---@field instructions bina.Instruction[]
+---@field streams bina.Stream[]
+---@field arrays bina.Stream[] the streams that move
+---@field calls bina.Call[]
+---@field calling boolean it calls a function in a fair share of its iterations
+---@field vector boolean its work is packed
+---@field short boolean the code fixes too few iterations for a change to the loop to pay
+---@field width integer bytes of vector that its compiler may use
+---@field unoptimized boolean
+---@field misorder false|{ outer: bina.Loop, level: integer, streams: bina.Stream[] }
+---@field reloads bina.Instruction[] loads of a value that the loop has loaded before
+---@field cause string why it is scalar: see `facts.cause`
+local Site = {}
+
+---@type table<string, fun(site: cqa.Site): any>
+local facts = {}
+
+local LINE, FEWEST_TRIPS, RARE = 64, 8, 0.01
+
+---@param key string
+---@return any
+function Site:__index(key)
+  local fact = facts[key]
+  if not fact then
+    return Site[key]
+  end
+  local value = fact(self)
+  self[key] = value
+  return value
+end
+
+---@param estimate cqa.Estimate
+---@return cqa.Site
+function Site.new(estimate)
+  local self = { estimate = estimate, loop = estimate.loop, counts = estimate.counts, cycles = estimate.cycles }
+  self.settings, self.calling = estimate.analyst.model.settings, estimate.counts.calls >= RARE
+  return setmetatable(self, Site)
+end
+
+---@generic T
+---@param iterator fun(): T?
+---@return T[]
+local function list(iterator)
+  local items = {}
+  for item in iterator do
+    items[#items + 1] = item
+  end
+  return items
+end
+
+---The items of a list that pass a test.
+---@generic T
+---@param items T[]
+---@param test fun(item: T): any
+---@return T[]
+function Site.those(items, test)
+  local passed = {}
+  for _, item in ipairs(items) do
+    passed[#passed + 1] = test(item) and item or nil
+  end
+  return passed
+end
+local those = Site.those
+
+---@type table<string, cqa.Build>
+local builds = {}
+
+function facts.build(site)
+  local unit = site.loop.unit
+  local key = unit and (unit.producer or "") .. unit.language or ""
+  builds[key] = builds[key] or Build.of(unit)
+  return builds[key]
+end
+
+function facts.shape(site)
+  return site.estimate.analyst.engine:shape(site.loop)
+end
+
+function facts.instructions(site)
+  return list(site.loop:instructions())
+end
+
+function facts.streams(site)
+  return list(site.loop:streams())
+end
+
+function facts.arrays(site)
+  return those(site.streams, function(stream)
+    return stream.stride ~= 0
+  end)
+end
+
+---@param loop bina.Loop
+---@return bina.Call[]
+function Site.calls_in(loop)
+  return those(list(loop.func:calls()), function(call)
+    return loop:contains(call.instruction)
+  end)
+end
+
+function facts.calls(site)
+  return Site.calls_in(site.loop)
+end
+
+function facts.vector(site)
+  return site.counts.packed > 0 and site.counts.packed_float + site.counts.packed >= 4 * site.counts.scalar_float
+end
+
+function facts.short(site)
+  return (site.loop.trips or math.huge) * site.estimate.traffic.elements <= FEWEST_TRIPS
+end
+
+function facts.width(site)
+  local avx = site.counts.legacy_simd == 0 and (site.counts.vectorizable > 0 or site.build:chose_isa())
+  return site.settings["in-order"] == 1 and 64 or avx and math.min(32, site.settings["vector-bits"] // 8) or 16
+end
+
+-- Without recorded flags, the sign is a counter that lives in the frame of a loop that has registers to spare.
+function facts.unoptimized(site)
+  if site.build.level then
+    return site.build.level == "0"
+  elseif site.counts.stack_stores == 0 or site.counts.stack_loads < 2 then
+    return false
+  end
+  local counters = those(list(site.loop:inductions()), function(counter)
+    return not counter.register
+  end)
+  local used = table.concat(site.loop.reads, " ") .. table.concat(site.loop.writes, " ")
+  return counters[1] ~= nil and used:find("rbp") and not used:find("r1[2-5]") or false
+end
+
+---How many bytes of each stride a stream touches.
+---@param stream bina.Stream
+---@return integer
+function Site.used_bytes(stream)
+  local stride, sizes, used = math.abs(stream.stride --[[@as integer]]), {}, 0
+  for _, access in ipairs(stream.accesses) do
+    sizes[access.offset % stride] = math.max(sizes[access.offset % stride] or 0, access.size)
+  end
+  for _, size in pairs(sizes) do
+    used = used + size
+  end
+  return math.min(used, stride)
+end
+
+---@param stream bina.Stream
+---@return boolean
+function Site.is_dense(stream)
+  local stride = stream.stride
+  return type(stride) == "number" and (stride == 0 or 2 * Site.used_bytes(stream) > math.abs(stride))
+end
+
+---@param stride bina.Stride
+---@return boolean
+local function is_far(stride)
+  return stride == "symbolic" or type(stride) == "number" and math.abs(stride) >= 2 * LINE
+end
+
+-- A swap helps the streams that leap here and creep there, and hurts those that do the opposite.
+function facts.misorder(site)
+  local outer, traffic = site.loop.parent, site.estimate.traffic
+  if not outer or traffic.read + traffic.updated + traffic.written < LINE then
+    return false
+  end
+  for level = 2, site.loop.depth do
+    local helped, hurt = {}, 0
+    for _, stream in ipairs(site.arrays) do
+      local there, leaps = stream.strides[level], is_far(stream.stride) and not Site.is_dense(stream)
+      local creeps = type(there) == "number" and there ~= 0 and math.abs(there) <= math.min(stream.span + 8, LINE)
+      helped[#helped + 1] = leaps and creeps and stream or nil
+      hurt = hurt + (not leaps and there ~= 0 and not creeps and 1 or 0)
+    end
+    if #helped > hurt then
+      return { outer = outer, level = level, streams = helped }
+    end
+    outer = outer and outer.parent
+  end
+  return false
+end
+
+function facts.reloads(site)
+  local reloads = {}
+  for _, stream in ipairs(site.counts.stores > site.counts.stack_stores and site.streams or {}) do
+    local seen, fixed = {}, stream.stride == 0
+    local section = stream.origin == "static" and site.loop.binary:sections({ writable = true })
+    local constant = section ~= false
+    for each in section or bina.each({}) do
+      constant = constant and not (stream.address >= each.address and stream.address < each.address + each.size)
+    end
+    for _, access in ipairs(stream.origin ~= "stack" and not constant and stream.stores == 0 and stream.accesses or {}) do
+      reloads[#reloads + 1] = (fixed or seen[access.offset] and #site.estimate.paths == 1) and access.instruction or nil
+      seen[access.offset] = true
+    end
+  end
+  return reloads
+end
+
+---The first carried value that passes a test.
+---@param test fun(carried: cqa.Carried): any
+---@return cqa.Carried?
+function Site:carried(test)
+  return those(self.shape.carried, test)[1]
+end
+
+---The overlap checks that vector code would need at run time.
+---@return integer
+function Site:overlap_checks()
+  local checks = 0
+  for i, first in ipairs(self.arrays) do
+    for j = i + 1, #self.arrays do
+      local second = self.arrays[j]
+      local known = first.origin == "stack" or second.origin == "stack" or first.origin == "static" and second.origin == "static"
+      checks = checks + (not known and first.stores + second.stores > 0 and 1 or 0)
+    end
+  end
+  return checks
+end
+
+local NO_VECTOR_FORM = { bits = true, string = true, stack = true, crypto = true, system = true, fence = true }
+
+---@param site cqa.Site
+---@return boolean
+local function lacks_vector_form(site)
+  return site.counts.atomics + site.counts.x87 > 0 or those(site.instructions, function(insn)
+    local class = insn.class
+    local wide_product = class == "mul" and not insn.simd and (insn.element_size == 8 or #insn.writes > 7)
+    return NO_VECTOR_FORM[class] or wide_product or class == "div" and not insn.float
+  end)[1] ~= nil
+end
+
+---@param site cqa.Site
+---@return string?
+local function access_cause(site)
+  local cause = nil
+  for _, stream in ipairs(site.arrays) do
+    if stream.stride == "indirect" or stream.stride == "irregular" then
+      return "indirection"
+    end
+    cause = stream.stride == "symbolic" and "unknown-stride" or cause or not Site.is_dense(stream) and "stride" or nil
+  end
+  return cause
+end
+
+-- The first thing that stands in the way of vector code, from the hardest to mend to the easiest.
+function facts.cause(site)
+  local traffic, most_checks = site.estimate.traffic, 8
+  if site.vector then
+    return "vector"
+  elseif site.calling then
+    return "call"
+  elseif traffic.read + traffic.updated + traffic.written + traffic.indirect == 0 or site.short then
+    return "no-arrays"
+  elseif site:carried(function(carried)
+    return carried.kind == "recurrence"
+  end) then
+    return "recurrence"
+  elseif not site.shape.countable then
+    return "early-exit"
+  end
+  return site.misorder and "loop-order"
+    or access_cause(site)
+    or lacks_vector_form(site) and "instruction"
+    or #site.shape.data_branches + #site.shape.counted_branches > 0 and "branch"
+    or site:carried(function(carried)
+      return carried.memory
+    end) and "accumulator"
+    or site:carried(function(carried)
+      return carried.float
+    end) and "reduction"
+    or not site.build.fortran and (site.reloads[1] or site:overlap_checks() > most_checks) and "alias"
+    or "flags"
+end
+
+---The cycles after the same change to each of some instructions.
+---@param instructions bina.Instruction[]
+---@param change string|fun(insn: bina.Instruction): string?
+---@param edit? cqa.Edit more to do
+---@return number
+function Site:cycles_with(instructions, change, edit)
+  edit = edit or {}
+  edit.change = edit.change or {}
+  for _, insn in ipairs(instructions) do
+    edit.change[insn.address] = type(change) == "string" and change or change(insn)
+  end
+  return self.estimate:what_if(edit)
+end
+
+---The cycles as vector code of the width that this build allows.
+---@return number
+function Site:cycles_vectorized()
+  return self:cycles_with(self.reloads, function(insn)
+    return self.loop:invariant(Site.memory_operand(insn)) and "unload" or nil
+  end, { widen = self.width, integers = true })
+end
+
+---@param insn bina.Instruction
+---@return bina.Operand
+function Site.memory_operand(insn)
+  return those(insn.operands, function(operand)
+    return operand.kind == "memory"
+  end)[1]
+end
+
+---The names of the variables behind some streams, as "`a` and `b`"; nil if none is known.
+---@param streams bina.Stream[]
+---@return string? text, string? first
+function Site:names(streams)
+  local names, seen, rest = {}, {}, ""
+  for _, stream in ipairs(self.loop.binary.has_source and streams or {}) do
+    local variable = self.loop:variable_of(stream)
+    rest = variable and rest or ", the rest"
+    if variable and variable.name and not seen[variable.name] then
+      names[#names + 1], seen[variable.name] = variable.name, true
+    end
+  end
+  local text = "`" .. table.concat(names, "`, `") .. "`" .. rest
+  return names[1] and text:gsub(", ([^,]*)$", " and %1") or nil, names[1]
+end
+
+---The name of the variable that a register holds at an instruction.
+---@param insn bina.Instruction
+---@param register? string
+---@return string?
+function Site.name_in(insn, register)
+  local found = those(insn:variables(), function(variable)
+    return variable.place == "register" and variable.register == register
+  end)
+  return found[1] and found[#found].name
+end
+
+---"0x23fa" or "0x23fa, 0x2405 and 2 more"
+---@param instructions bina.Instruction[]
+---@return string
+function Site.places(instructions)
+  local first, second = instructions[1], instructions[2]
+  local rest = #instructions > 2 and (" and %d more"):format(#instructions - 2) or ""
+  return bina.hex(first.address) .. (second and ", " .. bina.hex(second.address) or "") .. rest
+end
+
+---@param addresses integer[]
+---@return bina.Instruction[]
+function Site:at(addresses)
+  local instructions = {}
+  for i, address in ipairs(addresses) do
+    instructions[i] = self.loop.binary:instruction_at(address)
+  end
+  return instructions
+end
+
+---The instructions of the costliest path whose row in the listing has a note.
+---@param note string
+---@return bina.Instruction[]
+function Site:noted(note)
+  local addresses = {}
+  for _, row in ipairs(self.estimate.analyst:loop(self.loop, true).main.listing) do
+    addresses[#addresses + 1] = row[note] and row.address or nil
+  end
+  return self:at(addresses)
+end
+
+return Site
