@@ -11,11 +11,7 @@ local WITH_SOURCE = 0.1 -- a system library that runs this share has its debug i
 ---@param ctx bina.Context
 ---@return profile.Profile
 local function load(ctx)
-  local thread = ctx.options.thread
-  if thread and not thread:find("^%d+$") then
-    bina.misuse("--thread takes a thread's number, such as 0")
-  end
-  return Profile.load(ctx.parts, thread and math.tointeger(tonumber(thread)))
+  return Profile.load(ctx.parts, ctx.options.thread)
 end
 
 --- Its user cannot change it, and its debug information takes longer to read than a short run.

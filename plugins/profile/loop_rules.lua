@@ -32,8 +32,9 @@ end
 ---@return bina.Instruction[] work
 ---@return bina.Instruction[] constants
 local function sort_invariants(loop)
-  local work, constants = {}, {}
+  local work, constants, listed = {}, {}, {}
   for insn in loop:invariants() do
+    listed[insn] = true
     local memory = memory_of(insn)
     local section = memory and memory.address and loop.binary:sections({ name = ".rodata*" })()
     if section and memory and memory.address - section.address < section.size and memory.address >= section.address then
@@ -43,6 +44,11 @@ local function sort_invariants(loop)
     elseif not memory and #insn.reads > 0 and ("mul div sqrt fma convert"):find(insn.class, 1, true) then
       work[#work + 1] = insn
     end
+  end
+  for insn in loop:instructions({ loads = true, stores = false }) do -- a load that is part of other work
+    local memory = insn.class ~= "move" and memory_of(insn)
+    local is_own = memory and (memory.address or memory.base == loop.binary.stack_pointer)
+    work[#work + 1] = memory and not is_own and not listed[insn] and loop:invariant(memory) and insn or nil
   end
   return work, constants
 end

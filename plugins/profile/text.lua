@@ -213,17 +213,33 @@ local function annotate_function(ctx, profile, fn, time)
   end
 end
 
+--- Each instruction's share of the time, if the folder has a `sample` run of this build.
+---@param ctx bina.Context
+---@return (fun(insn: bina.Instruction): number)?
+local function sampled_time(ctx)
+  local folder, shares = assert(ctx.folder), {}
+  if #require("bina.results").newest(folder, "sample") == 0 then
+    return nil
+  end
+  for _, record in ipairs(ctx:call("sample", { operands = { folder } }).instructions) do
+    shares[record.object .. record.address] = record.share_with_callees
+  end
+  return function(insn)
+    return shares[insn.binary.path .. bina.hex(insn.address)] or 0
+  end
+end
+
 ---@param ctx bina.Context
 ---@param records bina.Records
 local function annotate_hottest(ctx, records)
-  local profile, binaries = text.profiles[ctx], {}
+  local profile, binaries, time = text.profiles[ctx], {}, sampled_time(ctx)
   for _, binary in ipairs(profile.binaries) do
     binaries[binary.path] = binary
   end
   for i, record in ipairs(records.functions) do
     local binary = (i <= ANNOTATED or ctx.selection:narrows()) and binaries[record.object]
     if binary then
-      annotate_function(ctx, profile, assert(binary:func(tonumber(record.address) --[[@as integer]])))
+      annotate_function(ctx, profile, assert(binary:func(tonumber(record.address) --[[@as integer]])), time)
     end
   end
 end
