@@ -3,7 +3,6 @@
 #include "runtime.h"
 
 #include <elf.h>
-#include <linux/errno.h>
 #include <linux/fcntl.h>
 #include <linux/futex.h>
 #include <linux/mman.h>
@@ -42,10 +41,7 @@ bool join_run(process *p, char **environment) {
     return control >= 0;
 }
 
-bool bina_listens(const process *p) {
-    if (!p->control->closed && SYS(SYS_access, p->link, 0) == -ENOENT) p->control->closed = p->control->partial = true;
-    return !p->control->closed;
-}
+static bool bina_listens(const control_block *control) { return !control->closed && !(control->life_sign[0] & FUTEX_OWNER_DIED); }
 
 void ring_bell(control_block *control) {
     control->bell++;
@@ -67,7 +63,7 @@ static int32_t claim_slot(control_block *control) {
 
 bool map_run_slot(thread *self) {
     const process *p = self->process;
-    self->slot_index = p->control->closed ? -1 : claim_slot(p->control);
+    self->slot_index = bina_listens(p->control) ? claim_slot(p->control) : -1;
     return self->slot_index >= 0 &&
            map_link(p, &self->slot, SLOT_BYTES, CONTROL_BYTES + (uint64_t)self->slot_index * SLOT_BYTES) >= 0;
 }
@@ -75,8 +71,8 @@ bool map_run_slot(thread *self) {
 bool await_change(thread *self, _Atomic uint32_t *word, uint32_t value) {
     const long patience[2] = {0, 100 * 1000 * 1000};
     while (*word == value) {
-        if (self->slot_index < 0 || self->process->control->closed) return false;
-        if (SYS(SYS_futex, word, FUTEX_WAIT, value, patience) == -ETIMEDOUT) bina_listens(self->process);
+        if (self->slot_index < 0 || !bina_listens(self->process->control)) return false;
+        SYS(SYS_futex, word, FUTEX_WAIT, value, patience);
     }
     return true;
 }

@@ -155,7 +155,6 @@ void end_thread(thread *self);
 /* link.c: with bina */
 bool join_run(process *p, char **environment);
 bool map_run_slot(thread *self);
-bool bina_listens(const process *p);
 void ring_bell(control_block *control);
 bool await_change(thread *self, _Atomic uint32_t *word, uint32_t value); /* false if bina is gone */
 bool ask(thread *self, message_kind kind, const char *path, const char *other);

@@ -82,6 +82,12 @@ static bool check(rewrite *job) {
     const bina_binary *binary = &job->file->binary;
     const char *cause = has_text_relocations(job) ? "the loader changes its code (TEXTREL); build it with -fPIC" : NULL;
     if (cause) return fail(job->error, "%s cannot be rewritten: %s", binary->path, cause);
+    bool stock_libc = job->guards && (binary->interpreter || binary->kind == BINA_LIBRARY);
+    for (uint32_t i = 0; stock_libc && i < job->plan->life_calls.count; i++) {
+        uint8_t event = job->plan->details.at[job->plan->life_calls.at[i]].event;
+        if (event == LIFE_THREAD_END || event == LIFE_PROGRAM_END)
+            return fail(job->error, "%s does not see threads end when it runs on its own; use a run", binary->path);
+    }
     for (uint32_t i = 0; job->embeds_runtime && i < job->plan->libraries.count; i++) {
         const probe_library *library = &job->plan->libraries.at[i];
         if (library->needs)

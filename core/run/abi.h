@@ -135,6 +135,8 @@ typedef struct {
     _Atomic uint64_t traced; /* bytes */
     uint32_t wrap_signals, burst_chunks;
     char audit_variable[64];
+    /* A robust mutex that bina holds: if bina dies, the kernel sets FUTEX_OWNER_DIED in its first word. */
+    _Alignas(8) _Atomic uint32_t life_sign[16];
 
     uint32_t library_count, life_call_count;
     uint64_t library_hashes[MAX_LIBRARIES];

@@ -68,6 +68,20 @@ static void release_signals(const launch *l) {
     for (size_t i = 0; i < LENGTH(CAUGHT); i++) sigaction(CAUGHT[i], &l->old_actions[i], NULL);
 }
 
+static pthread_mutex_t *life_sign(control_block *control) {
+    _Static_assert(sizeof(pthread_mutex_t) <= sizeof control->life_sign, "it fits");
+    return (pthread_mutex_t *)(void *)control->life_sign;
+}
+
+static void show_life(control_block *control) {
+    pthread_mutexattr_t kind;
+    pthread_mutexattr_init(&kind);
+    pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(life_sign(control), &kind);
+    pthread_mutex_lock(life_sign(control));
+}
+
 static bool share_memory(launch *l, bina_error *error) {
     bina_run *run = l->run;
     run->shared = memfd_create("bina", MFD_CLOEXEC);
@@ -76,6 +90,7 @@ static bool share_memory(launch *l, bina_error *error) {
     void *control = mmap(NULL, CONTROL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, run->shared, 0);
     if (control == MAP_FAILED) return fail(error, "cannot map the memory to share: %s", strerror(errno));
     run->control = control;
+    show_life(control);
     run->is_known = NEW(&run->memory, bool, MAX_SLOTS);
     snprintf(l->link, sizeof l->link, LINK_VARIABLE "/proc/%d/fd/%d", getpid(), run->shared);
     const bina_trace *trace = run->options.trace;
@@ -325,6 +340,7 @@ bina_run *bina_run_program(const bina_run_options *options, bina_error *error) {
         running = NULL;
     }
     if (run->cache_grew) trim_cache(run);
+    if (run->control) pthread_mutex_unlock(life_sign(run->control));
     if (run->control) munmap(run->control, CONTROL_BYTES);
     if (run->shared >= 0) close(run->shared);
     if (l.audit >= 0) close(l.audit);

@@ -176,7 +176,9 @@ static bool serve_stream(bina_run *run, stream *s) {
     bool open = s->next.segment == end.segment;
     if (open && !s->ended && !s->wanted) return false;
     span piece = events_at(s, s->next, end);
-    if (piece.at < piece.end) {
+    if (piece.at < piece.end && run->error.text[0]) {
+        s->next = end; /* the program no longer waits, so its ring may be torn */
+    } else if (piece.at < piece.end) {
         if (run->options.ordered && !keep_order(run, s, &piece)) return false;
         deliver(run, s, piece);
     } else if (open) {

@@ -6,7 +6,8 @@ local store = require("profile.store")
 local text = require("profile.text")
 
 local WITH_PATHS = 0.01 -- a loop whose own blocks run this share of all instructions has its paths listed
-local WITH_SOURCE = 0.1 -- a system library that runs this share has its debug information read
+local HEAVY = 0.1 -- a system library that runs this share is looked at as the user's own code is
+local RUNTIMES = "lib@(c|m|mvec|gomp|omp|stdc++|gcc_s|gfortran).so*" -- but these get no comments
 
 ---@param ctx bina.Context
 ---@return profile.Profile
@@ -63,7 +64,9 @@ local function emit_binary(ctx, profile, binary)
     total = total + counts:of_function(fn)
   end
   local is_own = ctx.selection:narrows() or not is_system_library(binary)
-  local with_source = is_own or ctx.options.verbose or profile:share(total) >= WITH_SOURCE
+  local is_heavy = profile:share(total) >= HEAVY
+  local with_source = is_own or is_heavy or ctx.options.verbose
+  local with_comments = is_own or is_heavy and not bina.sys.match(RUNTIMES, binary.name)
   for _, fn in ipairs(selected_functions(ctx, profile, binary)) do
     counts:emit_function(ctx, fn, with_source)
     emit_loops(ctx, profile, fn, with_source)
@@ -72,7 +75,7 @@ local function emit_binary(ctx, profile, binary)
       or { name = name ~= "" and name or bina.null, object = binary.path, functions = 0, instructions = 0 }
     unit.functions, unit.instructions, units[name] =
       unit.functions + 1, unit.instructions + counts:of_function(fn), unit
-    for _, comment in ipairs(is_own and comments.on(profile, fn) or {}) do
+    for _, comment in ipairs(with_comments and comments.on(profile, fn) or {}) do
       if ctx:selects(comment.at) then
         comment.object = binary.path
         ctx:finding(comment)

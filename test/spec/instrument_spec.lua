@@ -54,7 +54,7 @@ describe("instrument", function()
     for message, change in pairs({
       ["Go program"] = "objcopy --add-section .go.buildinfo=/etc/passwd %s",
       ["setuid"] = "chmod u+s %s",
-      ["not run or rewrite"] = "elfedit --output-mach k1om %s",
+      [bina.sys.stat("arch-knc") and "not run or rewrite" or "Xeon Phi"] = "elfedit --output-mach k1om %s",
       ["not linked"] = "gcc -c test/fixtures/patch/subject.c -o %s",
       ["rewritten it already"] = support.bina .. " -m instrument -o %s " .. subject,
     }) do
