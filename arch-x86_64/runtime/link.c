@@ -41,7 +41,9 @@ bool join_run(process *p, char **environment) {
     return control >= 0;
 }
 
-static bool bina_listens(const control_block *control) { return !control->closed && !(control->life_sign[0] & FUTEX_OWNER_DIED); }
+static bool bina_listens(const control_block *control) {
+    return !control->closed && !(control->life_sign[0] & FUTEX_OWNER_DIED);
+}
 
 void ring_bell(control_block *control) {
     control->bell++;

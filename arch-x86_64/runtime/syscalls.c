@@ -56,15 +56,22 @@ static void before_exec_at(thread *self, const uint64_t *r) {
     }
 }
 
+static bool is_only_thread(const thread *self) {
+    for (const thread *block = self->process->threads; block; block = block->next)
+        if (block != self && block->tid) return false;
+    return true;
+}
+
 static void before_exit(thread *self, bool whole_process) {
     if (SYS(SYS_gettid) != self->tid) return; /* the child of a vfork, on its parent's block */
+    run_life_calls(self, LIFE_THREAD_END);
     if (!whole_process) {
         end_thread(self);
         return;
     }
-    run_life_calls(self, LIFE_THREAD_END);
     run_life_calls(self, LIFE_PROGRAM_END);
     if (self->process->flush_output) self->process->flush_output();
+    if (is_only_thread(self)) end_thread(self); /* else bina waits until the others are surely gone */
 }
 
 void on_before_syscall(context *saved) {

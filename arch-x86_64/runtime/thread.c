@@ -157,7 +157,6 @@ thread *own_thread(uint64_t stack_pointer) {
 
 void end_thread(thread *self) {
     process *p = self->process;
-    run_life_calls(self, LIFE_THREAD_END);
     block_signals(); /* no handler may use the block once it is given away */
     if (!p->alone && self->slot_index >= 0) {
         p->control->states[self->slot_index] = SLOT_ENDED;

@@ -1,6 +1,10 @@
 /* Runs as Lua objects, and events as calls of Lua functions. */
 #include "bind_patch.h"
 
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
 #define RUN "bina.run"
 
 /* Where `run` and `open_run` keep things on the stack. */
@@ -40,6 +44,15 @@ static void on_batch(void *self, void *state, const bina_batch *batch) {
     lua_pushvalue(L, ON_RECORD);
     lua_pushvalue(L, ON_ACCESS);
     if (lua_pcall(L, 3, 0, 0) != LUA_OK) lua_replace(L, FAILURE);
+}
+
+void bina_show_rewriting(const char *path, size_t size) {
+    enum { WORTH_TELLING = 4 << 20 };
+    char name[NAME_MAX + 1];
+    snprintf(name, sizeof name, "%s", basename(path));
+    bina_clean_text(name, strlen(name));
+    if (size >= WORTH_TELLING && isatty(STDERR_FILENO))
+        fprintf(stderr, "bina: rewriting %s (%zu MB); later runs take it from the cache\n", name, size >> 20);
 }
 
 void bina_push_outcome(lua_State *L, const bina_run *run) {
@@ -93,7 +106,8 @@ static int start_run(lua_State *L) {
     luaL_checktype(L, SETTINGS, LUA_TTABLE);
     lua_settop(L, FAILURE);
     const bina_consumer consumer = {L, .batch = on_batch};
-    bina_run_options options = {.consumers = &consumer, .consumer_count = 1, .serial = true};
+    bina_run_options options = {
+        .consumers = &consumer, .consumer_count = 1, .serial = true, .rewriting = bina_show_rewriting};
     const char *prefix = text_setting(L, "prefix");
     options.program = text_setting(L, "program");
     options.plans = plans_setting(L);

@@ -65,7 +65,8 @@ static void add_block(builder *b, uint32_t index, bool trips) {
     if (block_has_arrivals(&b->form, index))
         add_arc(b, 0, 1 + index, AT_ARRIVAL, index, index == 0 ? 1 : block->flags & BINA_BLOCK_LABEL ? weight : 0);
     add_arc(b, 1 + index, node, AT_BLOCK, index, weight);
-    if (trips && heads_loop(cfg, index) && !cfg->loops[block->loop].irreducible) b->graph.arcs.at[b->graph.arcs.count - 1].role = ARC_TRIPS;
+    if (trips && heads_loop(cfg, index) && !cfg->loops[block->loop].irreducible)
+        b->graph.arcs.at[b->graph.arcs.count - 1].role = ARC_TRIPS;
     for (uint32_t insn = block->first_insn; insn < last_insn(block); insn++) {
         if (!may_not_come_back(cfg, &cfg->insns[insn])) continue;
         add_arc(b, node, 0, AT_LEAVING, BINA_NONE, INFINITY);

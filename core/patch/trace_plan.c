@@ -50,7 +50,8 @@ static void add_switches(bina_plan *plan) {
         for (const bina_loop *loop = cfg->loops; loop < cfg->loops + cfg->loop_count; loop++) {
             /* A loop of one block cannot afford a look in each iteration. */
             bina_point_kind kind = loop->block_count > 1 ? BINA_AT_LOOP_ITERATION : BINA_AT_LOOP_ENTRY;
-            if (!loop->irreducible || !loop->nested) plan_at_point(plan, (bina_point){kind, function, loop->index}, PROBE_SWITCH, 0);
+            if (!loop->irreducible || !loop->nested)
+                plan_at_point(plan, (bina_point){kind, function, loop->index}, PROBE_SWITCH, 0);
         }
     }
 }

@@ -128,6 +128,7 @@ static uint32_t place_ids(void *data, uint32_t count) {
 static bool build(order *o, const char *copy, bina_error *error) {
     const bina_run_options *options = &o->self->run->options;
     const rewrite_options rewriting = {copy, NULL, o->key, place_ids, o};
+    if (options->rewriting) options->rewriting(o->self->public.path, (size_t)o->self->identity.st_size);
     if (o->ready) return rewrite_file(o->ready, &rewriting, NULL, error);
     bina_binary *binary = bina_open(o->path, options->open_flags, error);
     if (!binary) return false;

@@ -1,24 +1,21 @@
-/* Starts the program, and serves it until it ends. */
+/* Starts the program, with the memory that it shares with bina, and passes signals on to it. */
 #include "base/error.h"
 #include "run/run.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <linux/futex.h>
 #include <math.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MOST_WORKERS = 64 };
-static const double PATROL_PERIOD = 0.1;
-static const int CAUGHT[] = {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP};
+static const int CAUGHT[] = {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};
 
 typedef struct {
     bina_run *run;
@@ -26,26 +23,14 @@ typedef struct {
     char link[64];
     const char *file;
     char **arguments, **environment;
-    pid_t child;
+    _Atomic pid_t child;
     struct sigaction old_actions[LENGTH(CAUGHT)];
-    pthread_t workers[MOST_WORKERS];
-    unsigned worker_count, most_workers;
+    cpu_set_t binding; /* the program's, if bina has left it */
+    bool unbound;
 } launch;
 
 /* For the signal handler. Signals belong to the process, so there is one run at a time. */
 static launch *_Atomic running;
-
-static void ring(control_block *control) {
-    control->bell++;
-    if (control->sleeping) syscall(SYS_futex, &control->bell, FUTEX_WAKE, INT_MAX);
-}
-
-static void await_bell(control_block *control, uint32_t heard, double seconds) {
-    const struct timespec limit = {0, (long)(1e9 * fmax(seconds, 1e-4))};
-    control->sleeping++;
-    syscall(SYS_futex, &control->bell, FUTEX_WAIT, heard, &limit);
-    control->sleeping--;
-}
 
 /* bina outlives the program, to report what it has. A terminal sends its signals to both already. */
 static void on_signal(int number, siginfo_t *info, void *context) {
@@ -53,7 +38,7 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     int saved = errno;
     const launch *l = running;
     if (l && number == SIGCHLD)
-        ring(l->run->control);
+        ring_bell(l->run->control);
     else if (l && l->child > 0 && info->si_code != SI_KERNEL && info->si_pid != l->child)
         kill(l->child, number);
     errno = saved;
@@ -84,8 +69,13 @@ static void show_life(control_block *control) {
 
 static bool share_memory(launch *l, bina_error *error) {
     bina_run *run = l->run;
+    const off_t size = CONTROL_BYTES + (run->options.unchanged ? 0 : (off_t)MAX_SLOTS * SLOT_BYTES);
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < (rlim_t)size)
+        return fail(error,
+                    "a run shares a large sparse file with the program; lift the limit with `ulimit -f unlimited`");
     run->shared = memfd_create("bina", MFD_CLOEXEC);
-    if (run->shared < 0 || ftruncate(run->shared, CONTROL_BYTES + (off_t)MAX_SLOTS * SLOT_BYTES))
+    if (run->shared < 0 || ftruncate(run->shared, size))
         return fail(error, "cannot make the memory to share with the program: %s", strerror(errno));
     void *control = mmap(NULL, CONTROL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, run->shared, 0);
     if (control == MAP_FAILED) return fail(error, "cannot map the memory to share: %s", strerror(errno));
@@ -145,6 +135,16 @@ static void make_words(launch *l, const char *path, const program_to_start *prog
     l->file = program->object->manifest ? program->object->copy.path : program->object->public.path;
 }
 
+/* An MPI launcher may bind a rank to one core. That is meant for the program, and bina would take its time. */
+static void leave_binding(launch *l) {
+    cpu_set_t all;
+    memset(&all, 0xff, sizeof all);
+    bool is_rank =
+        getenv("OMPI_COMM_WORLD_RANK") || getenv("PMI_RANK") || getenv("PMIX_RANK") || getenv("SLURM_PROCID");
+    l->unbound =
+        is_rank && !sched_getaffinity(0, sizeof l->binding, &l->binding) && !sched_setaffinity(0, sizeof all, &all);
+}
+
 static void prepare(void *data) {
     launch *l = data;
     bina_run *run = l->run;
@@ -177,6 +177,7 @@ static bool start_child(launch *l) {
     pid_t child = fork();
     if (child == 0) {
         release_signals(l);
+        if (l->unbound) sched_setaffinity(0, sizeof l->binding, &l->binding);
         close(gate[0]);
         if (read(gate[1], &cause, 1) == 1) execve(l->file, l->arguments, l->environment);
         cause = errno;
@@ -192,154 +193,24 @@ static bool start_child(launch *l) {
     return !cause || fail(&run->error, "cannot run %s: %s", run->options.command[0], strerror(cause));
 }
 
-/* Returns when the run is over and every stream is consumed. */
-static void *work(void *data) {
-    bina_run *run = data;
-    pthread_mutex_lock(&run->schedule);
-    while (!run->over || run->streams.count) {
-        uint32_t heard = run->control->bell;
-        if (consume_some(run)) {
-            if (run->options.ordered || run->over) ring(run->control);
-            continue;
-        }
-        pthread_mutex_unlock(&run->schedule);
-        await_bell(run->control, heard, PATROL_PERIOD);
-        pthread_mutex_lock(&run->schedule);
-    }
-    pthread_mutex_unlock(&run->schedule);
-    return NULL;
-}
-
-/* The caller's thread is one of the workers. More come only with more threads whose streams fill. */
-static void add_workers(launch *l) {
-    const bina_run *run = l->run;
-    unsigned filling = 0;
-    if (l->worker_count == l->most_workers) return;
-    for (uint32_t i = 0; i < run->streams.count; i++) filling += run->streams.at[i]->slot->closed > RING_CHUNKS;
-    if (filling > l->worker_count + 1)
-        l->worker_count += !pthread_create(&l->workers[l->worker_count], NULL, work, l->run);
-}
-
-static bool answer_requests(bina_run *run) {
-    for (uint32_t i = 0; i < run->streams.count; i++) {
-        stream *s = run->streams.at[i];
-        if (s->ended || s->slot->message == MESSAGE_NONE) continue;
-        s->asking = true;
-        pthread_mutex_unlock(&run->schedule);
-        answer_request(run, s->slot);
-        pthread_mutex_lock(&run->schedule);
-        s->asking = false;
-        return true;
-    }
-    return false;
-}
-
-static bool is_gone(int tid) { return kill(tid, 0) && errno == ESRCH; }
-
-/* Only a thread that calls exit says that it ends. */
-static void end_dead_streams(bina_run *run) {
-    for (uint32_t i = 0; i < run->streams.count; i++)
-        if (!run->streams.at[i]->ended && is_gone(run->streams.at[i]->thread->public.tid))
-            end_stream(run->streams.at[i]);
-}
-
-static void start_bursts(bina_run *run) {
-    for (uint32_t i = 0; i < run->streams.count; i++) {
-        slot_header *header = run->streams.at[i]->slot;
-        if (header->version) continue;
-        header->burst = (int32_t)run->control->burst_chunks;
-        header->version = 1;
-    }
-}
-
-/* Bursts come sooner at first, so that a short run gets some. */
-static double pause_after(double elapsed, double period) {
-    return isinf(period) ? period : fmin(period, fmax(elapsed / 2, 0.002));
-}
-
-static int serve(launch *l) {
-    bina_run *run = l->run;
-    const double period =
-        run->control->burst_chunks && run->options.burst_period > 0 ? run->options.burst_period : INFINITY;
-    double patrol = now() + PATROL_PERIOD, start = now(), burst = start + pause_after(0, period);
-    const double rewriting = run->outcome.rewriting;
-    int status = 0;
-    pthread_mutex_lock(&run->schedule);
-    for (;;) {
-        uint32_t heard = run->control->bell;
-        discover_slots(run);
-        if (run->error.text[0]) run->control->closed = true;
-        add_workers(l);
-        double time = now();
-        bool patrols = time >= patrol;
-        if (patrols) end_dead_streams(run), patrol = time + PATROL_PERIOD;
-        if (time >= burst)
-            start_bursts(run), burst = time + pause_after(time - start - run->outcome.rewriting + rewriting, period);
-        bool worked = answer_requests(run) || (!run->control->closed && consume_some(run));
-        if (worked && l->worker_count && run->options.ordered) ring(run->control);
-        /* The sampler's timer stops the child by ptrace, and that is reported here too. */
-        if ((!worked || patrols) && waitpid(l->child, &status, WNOHANG) && !WIFSTOPPED(status)) break;
-        if (worked) continue;
-        pthread_mutex_unlock(&run->schedule);
-        await_bell(run->control, heard, fmin(patrol, burst) - time);
-        pthread_mutex_lock(&run->schedule);
-    }
-    l->child = 0;
-    pthread_mutex_unlock(&run->schedule);
-    return status;
-}
-
-/* Children that outlive the program are read as far as they have come, and then left to run on. */
-static void drain(launch *l) {
-    bina_run *run = l->run;
-    pthread_mutex_lock(&run->schedule);
-    discover_slots(run);
-    end_dead_streams(run);
-    for (uint32_t i = 0; i < run->streams.count; i++) {
-        stream *s = run->streams.at[i];
-        if (s->ended) continue;
-        if (run->control->states[s->slot_index] != SLOT_ENDED)
-            note_partial(run, "a child was still running when the program ended");
-        end_stream(s);
-    }
-    run->over = true;
-    pthread_mutex_unlock(&run->schedule);
-    work(run);
-    ring(run->control);
-    for (unsigned i = 0; i < l->worker_count; i++) pthread_join(l->workers[i], NULL);
-    if (run->control->partial) note_partial(run, "some threads could not reach bina");
-    run->control->closed = true;
-}
-
-static void supervise(launch *l) {
-    bina_run *run = l->run;
-    double start = now() - run->outcome.rewriting;
-    l->most_workers = run->options.serial ? 0 : (bina_threads() < MOST_WORKERS ? bina_threads() : MOST_WORKERS) - 1;
-    catch_signals(l);
-    if (start_child(l)) {
-        int status = serve(l);
-        run->outcome.seconds = now() - start - run->outcome.rewriting;
-        run->outcome.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-        if (WIFSIGNALED(status)) note_partial(run, "a signal ended the program");
-        drain(l);
-    }
-    release_signals(l);
-}
-
 bina_run *bina_run_program(const bina_run_options *options, bina_error *error) {
     if (!options->command || !options->command[0]) return fail(error, "there is no program to run"), NULL;
     launch l = {new_run(options, error), .audit = -1}, *none = NULL;
     bina_run *run = l.run;
     if (!run) return NULL;
     run->shared = -1;
+    leave_binding(&l);
     if (!attempt(prepare, &l)) fail(&run->error, "out of memory");
     if (!run->error.text[0] && !atomic_compare_exchange_strong(&running, &none, &l))
         fail(&run->error, "one run cannot start inside another");
     if (!run->error.text[0]) {
-        supervise(&l);
+        catch_signals(&l);
+        if (start_child(&l)) serve(run, &l.child);
+        release_signals(&l);
         running = NULL;
     }
     if (run->cache_grew) trim_cache(run);
+    if (l.unbound) sched_setaffinity(0, sizeof l.binding, &l.binding);
     if (run->control) pthread_mutex_unlock(life_sign(run->control));
     if (run->control) munmap(run->control, CONTROL_BYTES);
     if (run->shared >= 0) close(run->shared);

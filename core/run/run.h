@@ -122,7 +122,7 @@ double now(void);
 
 /* objects.c: these need the lock. */
 object *add_object(bina_run *run, const char *path, const elf_file *file);
-bool adopt_copy(object *self, elf_file *copy);     /* takes the file; false if its ids are in use */
+bool adopt_copy(object *self, elf_file *copy); /* takes the file; false if its ids are in use */
 process *process_of(bina_run *run, const thread_identity *identity);
 thread *add_thread(bina_run *run, const thread_identity *identity);
 void list_object(void *self);
@@ -145,6 +145,10 @@ typedef struct program_to_start {
 bool prepare_program(bina_run *run, const char *path, int tid, program_to_start *program, bina_error *error);
 bool offer_probes(bina_run *run, bina_error *error); /* tells the runtime of the ready plans' calls */
 void answer_request(bina_run *run, slot_header *header);
+
+/* serve.c: returns when the child has ended and all its events are consumed. */
+void serve(bina_run *run, _Atomic pid_t *child);
+void ring_bell(control_block *control);
 
 /* streams.c: these need `schedule`. */
 stream *add_stream(bina_run *run, const thread_identity *identity);

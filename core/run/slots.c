@@ -19,6 +19,12 @@ static void open_slot(bina_run *run, uint32_t index) {
     s->slot = header;
     s->slot_index = index;
     run->is_known[index] = true;
+    /* After an exec the threads of the earlier image are gone, though one of their ids lives on. */
+    for (uint32_t i = 0; i < run->streams.count; i++) {
+        stream *other = run->streams.at[i], *earlier = other->slot->thread.process < header->thread.process ? other : s;
+        bool same_image = other->slot->thread.process == header->thread.process;
+        if (other->slot->thread.pid == header->thread.pid && !same_image && !earlier->ended) end_stream(earlier);
+    }
 }
 
 void discover_slots(bina_run *run) {

@@ -27,7 +27,8 @@ static const bina_function *exported_as(const counts *all, const char *name) {
     for (size_t i = 0; i < all->object_count; i++) {
         const bina_binary *binary = all->objects[i].binary;
         for (const bina_symbol *symbol = binary->symbols; symbol < binary->symbols + binary->symbol_count; symbol++)
-            if (symbol->global && symbol->kind <= BINA_SYMBOL_IFUNC && symbol->name[0] == name[0] && !strcmp(symbol->name, name))
+            if (symbol->global && symbol->kind <= BINA_SYMBOL_IFUNC && symbol->name[0] == name[0] &&
+                !strcmp(symbol->name, name))
                 return symbol->kind == BINA_SYMBOL_IFUNC ? NULL : bina_function_at(binary, symbol->address);
     }
     return NULL;

@@ -7,7 +7,7 @@ local text = require("profile.text")
 
 local WITH_PATHS = 0.01 -- a loop whose own blocks run this share of all instructions has its paths listed
 local HEAVY = 0.1 -- a system library that runs this share is looked at as the user's own code is
-local RUNTIMES = "lib@(c|m|mvec|gomp|omp|stdc++|gcc_s|gfortran).so*" -- but these get no comments
+local RUNTIMES = " libc libm libmvec libgomp libomp libstdc++ libgcc_s libgfortran " -- but these get no comments
 
 ---@param ctx bina.Context
 ---@return profile.Profile
@@ -66,7 +66,7 @@ local function emit_binary(ctx, profile, binary)
   local is_own = ctx.selection:narrows() or not is_system_library(binary)
   local is_heavy = profile:share(total) >= HEAVY
   local with_source = is_own or is_heavy or ctx.options.verbose
-  local with_comments = is_own or is_heavy and not bina.sys.match(RUNTIMES, binary.name)
+  local with_comments = is_own or is_heavy and not RUNTIMES:find(" " .. binary.name:match("^[^.]*") .. " ", 1, true)
   for _, fn in ipairs(selected_functions(ctx, profile, binary)) do
     counts:emit_function(ctx, fn, with_source)
     emit_loops(ctx, profile, fn, with_source)

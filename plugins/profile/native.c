@@ -128,7 +128,8 @@ BINA_EXPORT int luaopen_profile_native(lua_State *L);
 int luaopen_profile_native(lua_State *L) {
     static const luaL_Reg methods[] = {{"add", counts_add},
                                        {"total", total},
-                                       {"functions", functions}, {"loops", loops},
+                                       {"functions", functions},
+                                       {"loops", loops},
                                        {"of_function", of_function},
                                        {"of_instruction", of_insn},
                                        {"of_edge", of_edge},

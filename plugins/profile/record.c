@@ -62,6 +62,7 @@ int record_run(lua_State *L) {
                                       .plan = plan_counters,
                                       .key = counts_only ? "counts" : "profile",
                                       .data = &flags,
+                                      .rewriting = bina_show_rewriting,
                                       .consumers = &predictor,
                                       .consumer_count = !counts_only,
                                       .burst_period = BURST_PERIOD};

@@ -22,13 +22,25 @@ describe("instrument", function()
     assert.equal("", support.run({ "readelf", "-a", "--debug-dump=frames", support.path("new") }).err)
     if bina.sys.which("gdb") then
       instrument("blocks", support.build("behaviour/fatal_signal.c", "-O0"))
-      local session = run_alone({ "gdb", "-q", "-batch", "-ex", "set backtrace past-main", "-ex", "run", "-ex", "bt", support.path("new") })
+      local session = run_alone({
+        "gdb",
+        "-q",
+        "-batch",
+        "-ex",
+        "set backtrace past-main",
+        "-ex",
+        "run",
+        "-ex",
+        "bt",
+        support.path("new"),
+      })
       assert.matches("#0 [^\n]* main .*_start", session.out)
     end
   end)
 
   it("rewrites a library, whose counts add to the program's", function()
-    local library = support.build(support.write("part.c", "int part(int x) { return x + 1; }"), "-O2 -shared -fPIC -Wl,-soname,part")
+    local library =
+      support.build(support.write("part.c", "int part(int x) { return x + 1; }"), "-O2 -shared -fPIC -Wl,-soname,part")
     local source = "int part(int); int main(void) { int x = 0; while (x < 70) x = part(x); return x; }"
     local program = support.build(support.write("whole.c", source), "-O2 " .. library)
     support.output({ "mkdir", support.path("libraries") })
@@ -36,14 +48,20 @@ describe("instrument", function()
     instrument("blocks", program)
     assert.equal(70, run_alone({ support.path("new") }, { LD_LIBRARY_PATH = support.path("libraries") }).status)
     local functions = support.json({ "-m", "profile", support.path("alone.out") }).functions
-    assert.same({ 70, 1 }, { support.find(functions, "name", "part").calls, support.find(functions, "name", "main").calls })
+    assert.same(
+      { 70, 1 },
+      { support.find(functions, "name", "part").calls, support.find(functions, "name", "main").calls }
+    )
   end)
 
   it("lists a function that cannot move, which stays and works", function()
-    local source = support.write("stuck.c", [[
+    local source = support.write(
+      "stuck.c",
+      [[
       int stuck(void);
       __asm__(".type stuck, @function\nstuck: call 1f\n1: pop %rax\nmovzbl 6(%rax), %eax\nret\n.byte 9\n.size stuck, . - stuck");
-      int main(void) { return stuck(); }]])
+      int main(void) { return stuck(); }]]
+    )
     local report = support.json({ "-m", "instrument", "-o", support.path("new"), support.build(source) })
     assert.matches("its own address", support.find(report.skipped, "name", "stuck").reason)
     assert.equal(9, run_alone({ support.path("new") }).status)
@@ -68,7 +86,8 @@ describe("instrument", function()
   it("never overwrites the original, and keeps the old output if the disk is full", function()
     assert.matches("is the original", instrument("none", subject, subject).err)
     local old = support.write("old", "kept")
-    local result = support.run(("trap '' XFSZ; ulimit -f 8; %s -m instrument -o %s %s"):format(support.bina, old, subject))
+    local result =
+      support.run(("trap '' XFSZ; ulimit -f 8; %s -m instrument -o %s %s"):format(support.bina, old, subject))
     assert.matches("cannot write .*old", result.err)
     assert.equal("kept", support.read(old))
   end)
@@ -88,7 +107,8 @@ describe("instrument", function()
       os.execute("rm -rf bina.out; BINA_TRACE_LIMIT='300 kB' ./limited clean")
       print(assert(patch:read()).partial, count > 1000, bina.sys.stat("bina.out/1/0/patch.log").size < 310000)
     ]]
-    local out = support.output({ support.bina, "-e", code, support.build("patch/remarks.c", "-O2 -w"), cwd = support.path("") })
+    local out =
+      support.output({ support.bina, "-e", code, support.build("patch/remarks.c", "-O2 -w"), cwd = support.path("") })
     assert.matches("BINA_TRACE_LIMIT.*\ttrue\ttrue\n", out)
   end)
 end)

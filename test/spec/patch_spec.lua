@@ -10,7 +10,11 @@ local function script(code, flags, arguments)
     local patch, fill = bin:patch(), bin:func("fill")
     local loop, store = fill:loops()(), fill:instructions({ stores = true })()
   ]]):format(support.build("patch/subject.c", flags or "-O2 -pthread"), engine.library("patch/probes.c"))
-  return support.cli({ support.write("script.lua", preamble .. code), cwd = support.path(""), table.unpack(arguments or {}) })
+  return support.cli({
+    support.write("script.lua", preamble .. code),
+    cwd = support.path(""),
+    table.unpack(arguments or {}),
+  })
 end
 
 local function output(...)
@@ -22,7 +26,8 @@ end
 describe("count probes", function()
   for _, flags in ipairs({ "-O2 -pthread", "-O2 -pthread -static" }) do
     it("count at every kind of point, with " .. flags, function()
-      local out = output([[
+      local out = output(
+        [[
         local n = patch:counters()
         patch:on_entry(fill, n:add("calls")); patch:on_exit(fill, n:add("returns"))
         patch:on_entry(loop, n:add("entries")); patch:on_exit(loop, n:add("exits"))
@@ -34,8 +39,11 @@ describe("count probes", function()
         local run = assert(patch:run())
         for key, total in run:totals(n) do io.write(key, "=", total, " ") end
         print(run.status)
-      ]], flags)
-      local counts = "calls=2 returns=2 entries=2 exits=2 turns=110 before=110 after=110 next=55 jump=55 block=2 scale=1 "
+      ]],
+        flags
+      )
+      local counts =
+        "calls=2 returns=2 entries=2 exits=2 turns=110 before=110 after=110 next=55 jump=55 block=2 scale=1 "
       assert.equal(SAME .. counts .. "3\n", out)
     end)
   end
@@ -103,7 +111,10 @@ describe("record probes", function()
     if not support.read("/proc/cpuinfo"):find(" avx2 ") then
       return pending("needs AVX2")
     end
-    local out = support.output({ support.bina, "-e", [[
+    local out = support.output({
+      support.bina,
+      "-e",
+      [[
       local patch, seen = bin:patch(), {}
       patch:trace(function(...) seen[#seen + 1] = { ... } end)
       assert(patch:run())
@@ -114,7 +125,10 @@ describe("record probes", function()
           io.write(stores and "w" or "r", address == own and "tls" or (address - area) // 4, ":", size, " ")
         end
       end
-    ]], support.build("patch/accesses.c"), env = { ADDRESSES = support.path("addresses") } })
+    ]],
+      support.build("patch/accesses.c"),
+      env = { ADDRESSES = support.path("addresses") },
+    })
     assert.equal("r19:4 r60:4 r6:4 r80:4 w100:4 w102:4 w104:4 w107:4 w128:12 r0:12 w198:12 wtls:4 ", out)
   end)
 
@@ -141,7 +155,10 @@ describe("call probes", function()
       assert(patch:run({ 2 }))
     ]])
     assert.equal(SAME, result.out)
-    assert.equal("say 1\nsay 2\nscale 1.5 4\nsay 2\nthread 1: 1 8 1\nsay 2\nthread 2: 2 16 1\nthread 0: 110 880 55\nsay 3\n", result.err)
+    assert.equal(
+      "say 1\nsay 2\nscale 1.5 4\nsay 2\nthread 1: 1 8 1\nsay 2\nthread 2: 2 16 1\nthread 0: 110 880 55\nsay 3\n",
+      result.err
+    )
   end)
 
   it("never run inside themselves, and lose no signal", function()
@@ -150,14 +167,20 @@ describe("call probes", function()
       for block in bin:func("churn"):blocks() do patch:on_block(block, patch:call(%q, "slow")) end
       os.exit(assert(patch:run()).status)
     ]]):format(engine.library("patch/probes.c"))
-    assert.equal("handled 400, wrong 0\n", support.output({ support.bina, "-e", code, support.build("behaviour/signal_in_probe.c", "-O2") }))
+    assert.equal(
+      "handled 400, wrong 0\n",
+      support.output({ support.bina, "-e", code, support.build("behaviour/signal_in_probe.c", "-O2") })
+    )
   end)
 
   it("are freestanding in a static program, and in one that runs on its own", function()
-    local add = ("patch:on_entry(fill, patch:call(%q, 'report', 'rsi'));"):format(engine.library("patch/freestanding.c", "-nostdlib"))
+    local add = ("patch:on_entry(fill, patch:call(%q, 'report', 'rsi'));"):format(
+      engine.library("patch/freestanding.c", "-nostdlib")
+    )
     assert.equal("fill 010\nfill 100\n", script(add .. "assert(patch:run())", "-O2 -pthread -static").err)
     assert.equal("fill 010\nfill 100\n", script(add .. "patch:write('alone'); os.execute('./alone')").err)
-    local refused = script("patch:on_entry(fill, patch:call(probes, 'say', 1)); assert(patch:run())", "-O2 -pthread -static")
+    local refused =
+      script("patch:on_entry(fill, patch:call(probes, 'say', 1)); assert(patch:run())", "-O2 -pthread -static")
     assert.matches("needs %S+, but in a static program", refused.err)
   end)
 end)

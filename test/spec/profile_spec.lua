@@ -38,7 +38,9 @@ local function summary(records, name)
     words[#words + 1] = ("%d>%d:%d"):format(offset(edge.from), offset(edge.to), edge.count)
   end
   for _, loop in ipairs(records.loops) do
-    words[#words + 1] = loop["function"] == name and ("loop%d:%d/%d"):format(offset(loop.header), loop.iterations, loop.entries) or nil
+    words[#words + 1] = loop["function"] == name
+        and ("loop%d:%d/%d"):format(offset(loop.header), loop.iterations, loop.entries)
+      or nil
   end
   return ("%d calls, %d instructions; %s"):format(fn.calls, fn.instructions, table.concat(words, " "))
 end
@@ -56,7 +58,10 @@ describe("profile counts", function()
       "1 calls, 10503 instructions; 0:1 9:1000 18:875 27:250 31:750 36:0 38:125 45:1000 55:1 0>9:1 9>18:875 9>45:125 "
         .. "18>27:250 18>31:500 18>36:0 18>38:125 27>31:250 31>45:750 38>45:125 45>9:999 45>55:1 loop9:1000/1",
     },
-    straddle_chase = { "chase_kernel", "3 calls, 1301 instructions; 0:3 9:256 27:3 0>9:2 0>27:1 9>9:254 9>27:2 loop9:256/2" },
+    straddle_chase = {
+      "chase_kernel",
+      "3 calls, 1301 instructions; 0:3 9:256 27:3 0>9:2 0>27:1 9>9:254 9>27:2 loop9:256/2",
+    },
   }) do
     it("are those that " .. source .. " has by construction, in a run and on its own", function()
       local program = support.build("exact/" .. source .. ".c", "-O2")
@@ -81,7 +86,11 @@ describe("profile counts", function()
     local program, out = support.build("behaviour/jump_table_unbounded.c", "-O2"), support.path("callgrind.out")
     support.output({ "valgrind", "-q", "--tool=callgrind", "--skip-plt=no", "--callgrind-out-file=" .. out, program })
     local records, compared = profile({ program }), 0
-    for count, name in support.output({ "callgrind_annotate", "--threshold=100", out }):gmatch("([%d,]+) %b()%s+%?%?%?:([%a_][%w_]+) %[[^\n]*unbounded") do
+    for count, name in
+      support
+        .output({ "callgrind_annotate", "--threshold=100", out })
+        :gmatch("([%d,]+) %b()%s+%?%?%?:([%a_][%w_]+) %[[^\n]*unbounded")
+    do
       assert.equal(tonumber((count:gsub(",", ""))), support.find(records.functions, "name", name).instructions)
       compared = compared + 1
     end
@@ -90,7 +99,12 @@ describe("profile counts", function()
 
   it("come by thread, with histograms, targets, units and static data", function()
     local records, folder = profile({ support.build("patch/subject.c", "-O2 -g -pthread"), "3" })
-    local histogram = { { low = 1, high = 1, entries = 1 }, { low = 2, high = 3, entries = 2 }, { low = 8, high = 15, entries = 1 }, { low = 64, high = 127, entries = 1 } }
+    local histogram = {
+      { low = 1, high = 1, entries = 1 },
+      { low = 2, high = 3, entries = 2 },
+      { low = 8, high = 15, entries = 1 },
+      { low = 64, high = 127, entries = 1 },
+    }
     assert.same(histogram, support.find(records.loops, "id", "fill.1").histogram)
     local two = support.find(records.calls, "callee", "two")
     assert.same({ 20, "indirect" }, { two.count, two.kind })
@@ -125,8 +139,13 @@ end)
 describe("profile comments", function()
   local program = support.build("patch/remarks.c", "-O2 -g -w -fno-tree-vectorize")
   for habit, id in pairs({
-    small_call = "inline-call", through_pointer = "one-target", aliased = "invariant-code", in_memory = "load-after-store",
-    widened = "conversions", halves = "store-forwarding", random = "unpredictable-branch",
+    small_call = "inline-call",
+    through_pointer = "one-target",
+    aliased = "invariant-code",
+    in_memory = "load-after-store",
+    widened = "conversions",
+    halves = "store-forwarding",
+    random = "unpredictable-branch",
   }) do
     it("name " .. id .. ", with a count and a line", function()
       local finding = support.find(profile({ program, habit }).findings, "id", id)
@@ -162,7 +181,8 @@ describe("profile exports", function()
   end
 
   it("callgrind, as callgrind_annotate reads it", function()
-    local report = support.output({ "callgrind_annotate", "--threshold=100", "--inclusive=yes", "--auto=no", export("callgrind") })
+    local report =
+      support.output({ "callgrind_annotate", "--threshold=100", "--inclusive=yes", "--auto=no", export("callgrind") })
     local total = support.find(records.functions, "name", "choose").instructions + 60
     assert.equal(bina.text.count(records.instructions), report:match("([%d,]+) %b() +PROGRAM TOTALS"))
     assert.equal(bina.text.count(total), report:match("([%d,]+) %b() +%S+:choose "))

@@ -30,12 +30,15 @@ describe("a run", function()
       local program = support.build("patch/identity.c", flags)
       local native = support.output({ program, env = { OUTCOME = support.path("outcome.json") } })
       assert.equal(native, under("counts", { program }).out)
-      assert.equal(support.output({ "env", "-i", "A=1", program }), under("counts", { "env", "-i", "A=1", program }).out)
+      assert.equal(
+        support.output({ "env", "-i", "A=1", program }),
+        under("counts", { "env", "-i", "A=1", program }).out
+      )
     end)
   end
 
   it("follows scripts, pipes and the programs that they start", function()
-    local inner = support.write("inner", "#!/bin/sh -e\necho \"$0\" \"$@\" | cat\nexit 4\n")
+    local inner = support.write("inner", '#!/bin/sh -e\necho "$0" "$@" | cat\nexit 4\n')
     support.output({ "chmod", "+x", inner })
     local result = under("counts", { "sh", "-c", "./inner 'a b' c", cwd = support.path("") })
     assert.same({ "./inner a b c\n", 4 }, { result.out, result.status })
@@ -44,11 +47,18 @@ describe("a run", function()
   end)
 
   it("covers a library that is opened by its full path, and keeps its name and $ORIGIN", function()
-    local inner = support.build(support.write("inner.c", "int inner(void) { return 42; }"), "-shared -fPIC -Wl,-soname,inner")
+    local inner =
+      support.build(support.write("inner.c", "int inner(void) { return 42; }"), "-shared -fPIC -Wl,-soname,inner")
     local source = "int inner(void); int outer(void) { return inner(); }"
-    local flags = ("-shared -fPIC %s '-Wl,-rpath,$ORIGIN/../%s'"):format(inner, bina.sys.basename(bina.sys.dirname(inner)))
+    local flags = ("-shared -fPIC %s '-Wl,-rpath,$ORIGIN/../%s'"):format(
+      inner,
+      bina.sys.basename(bina.sys.dirname(inner))
+    )
     local outer = support.build(support.write("outer.c", source), flags)
-    local opener = support.build(support.write("opener.c", [[
+    local opener = support.build(
+      support.write(
+        "opener.c",
+        [[
       #include <dlfcn.h>
       #include <stdio.h>
       int main(int argc, char **argv) {
@@ -56,10 +66,21 @@ describe("a run", function()
         int (*outer)(void) = dlsym(dlopen(argv[1], RTLD_NOW), "outer");
         dladdr(outer, &info);
         printf("%d %s", outer(), info.dli_fname);
-      }]]), "-D_GNU_SOURCE")
+      }]]
+      ),
+      "-D_GNU_SOURCE"
+    )
     local result = under("counts", { opener, outer })
     assert.equal("42 " .. outer, result.out)
     assert.is_true(rewritten(result.outcome).inner and rewritten(result.outcome).outer)
+  end)
+
+  it("leaves a rank's binding to the program", function()
+    local line = "taskset -c 0 env OMPI_COMM_WORLD_RANK=0 %s sh -c 'taskset -cp $$; taskset -cp $PPID'"
+    local own, binas =
+      support.output(line:format(table.concat(engine.driver("none"), " "))):match(": (%S+)\n.*: (%S+)\n")
+    assert.equal("0", own)
+    assert.is_true(binas ~= "0" or support.output("nproc") == "1\n")
   end)
 
   it("delivers what a lock orders in that order, with allocations and stack bounds", function()
@@ -92,7 +113,9 @@ describe("a run", function()
 end)
 
 describe("when something dies", function()
-  local looping = support.build(support.write("looping.c", [[
+  local looping = support.build(support.write(
+    "looping.c",
+    [[
     #include <stdio.h>
     #include <stdlib.h>
     #include <signal.h>
@@ -102,7 +125,8 @@ describe("when something dies", function()
       for (volatile long i = 0; i < 20000000; i++) continue;
       if (argc > 2) pause();
       puts("finished");
-    }]]))
+    }]]
+  ))
 
   it("the program goes on without bina", function()
     assert.equal("finished\n", shell("walk", looping .. " 9 | cat").out)
@@ -116,7 +140,8 @@ describe("when something dies", function()
 
   it("bina does not wait for a child that outlives the program", function()
     local fifo = support.path("fifo")
-    local result = under("walk", { "sh", "-c", ("mkfifo %s; (read x <%s) >/dev/null 2>&1 & sleep 0.2"):format(fifo, fifo) })
+    local result =
+      under("walk", { "sh", "-c", ("mkfifo %s; (read x <%s) >/dev/null 2>&1 & sleep 0.2"):format(fifo, fifo) })
     support.output(("echo >%s"):format(fifo))
     assert.matches("still running", result.outcome.partial)
   end)

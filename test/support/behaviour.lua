@@ -9,10 +9,18 @@ local behaviour = {}
 local FOLDER = "test/fixtures/behaviour/"
 local COMPILERS = { c = { "gcc", "clang" }, S = { "gcc", "clang" }, cpp = { "g++", "clang++" }, rs = { "rustc" } }
 local FLAGS = {
-  O0 = "-O0", O2 = "-O2", O3 = "-O3", pie = "-fPIE -pie", nopie = "-fno-pie -no-pie", static = "-fno-pie -static",
-  staticpie = "-fPIE -static-pie", stripped = "-s", lld = "-fuse-ld=lld",
+  O0 = "-O0",
+  O2 = "-O2",
+  O3 = "-O3",
+  pie = "-fPIE -pie",
+  nopie = "-fno-pie -no-pie",
+  static = "-fno-pie -static",
+  staticpie = "-fPIE -static-pie",
+  stripped = "-s",
+  lld = "-fuse-ld=lld",
 }
-local RUST_FLAGS = { O2 = "-Copt-level=2", O3 = "-Copt-level=3", nopie = "-Crelocation-model=static", stripped = "-Cstrip=symbols" }
+local RUST_FLAGS =
+  { O2 = "-Copt-level=2", O3 = "-Copt-level=3", nopie = "-Crelocation-model=static", stripped = "-Cstrip=symbols" }
 
 local function setting(name, key)
   return support.read(FOLDER .. name):match("// " .. key:gsub("%p", "%%%0") .. ":([^\n]*)") or ""
@@ -101,7 +109,8 @@ function behaviour.differences(name, config, ways)
       command[#command + 1] = program
     end
     local actual, result = run(command)
-    found[#found + 1] = actual ~= expected and ("%s: %s%s instead of %s"):format(way, actual, result.err, expected) or nil
+    found[#found + 1] = actual ~= expected and ("%s: %s%s instead of %s"):format(way, actual, result.err, expected)
+      or nil
   end
   return found
 end

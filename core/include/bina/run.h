@@ -28,6 +28,9 @@ typedef struct bina_run_options {
     void (*started)(int pid, void *data);
     void *data;
 
+    /* Called before a file is rewritten, which can take seconds. bina_show_rewriting is one. */
+    void (*rewriting)(const char *path, size_t size);
+
     const bina_consumer *consumers;
     unsigned consumer_count;
     bool serial; /* call all hooks on the caller's thread */
@@ -64,6 +67,9 @@ typedef struct bina_outcome {
 } bina_outcome;
 
 const bina_outcome *bina_run_outcome(const bina_run *run);
+
+/* Tells a user at a terminal why the first run takes longer. */
+void bina_show_rewriting(const char *path, size_t size);
 
 /* For the C part of a Lua plugin: pushes the outcome as a table, a bina.Outcome of lua/bina/run.lua. */
 struct lua_State;
