@@ -9,7 +9,11 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-static char **first_environment;
+enum { SPARE_TLS = 1024 }; /* the loader has a little more than this to give */
+
+static char **first_arguments, **first_environment;
+static bool started;        /* the libraries that the program was linked with are all there */
+static uint64_t static_tls; /* what those seen so far need */
 
 #ifdef WITH_LIBC
 static void prepare_thread(void) { uselocale(LC_GLOBAL_LOCALE); } /* sets up the tables of <ctype.h> */
@@ -29,8 +33,9 @@ static void load_probes(process *p) {
 #endif
 
 __attribute__((constructor)) static void start(int count, char **arguments, char **environment) {
-    (void)count, (void)arguments;
+    (void)count;
     process *p = new_process();
+    first_arguments = arguments;
     first_environment = environment;
     join_run(p, environment);
     start_process(p, (uint64_t)environment);
@@ -55,7 +60,18 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag) 
     if (flag == LA_SER_ORIG ? !has_slash(name) : SYS(SYS_access, name, 0) < 0) return (char *)name;
     self->slot.value = (uint64_t)SYS(SYS_gettid);
     bool answered = ask(self, MESSAGE_FIND, name, *loader ? loader : self->process->executable);
+    if (answered && !started && (static_tls += self->slot.value) > self->process->extra_tls + SPARE_TLS)
+        restart_with_tls(self, static_tls + SPARE_TLS, first_arguments, first_environment);
     return answered && SYS(SYS_access, self->slot.path, 0) == 0 ? self->slot.path : (char *)name;
+}
+
+/* The libraries are loaded, and no constructor has run. */
+EXPORTED void la_activity(uintptr_t *cookie, unsigned flag) {
+    (void)cookie;
+    if (flag != LA_ACT_CONSISTENT || started) return;
+    started = true;
+    run_life_calls(current_thread(), LIFE_PROGRAM_START);
+    run_life_calls(current_thread(), LIFE_THREAD_START);
 }
 
 EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie) {
@@ -63,8 +79,6 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cook
     thread *self = current_thread();
     if (!map->l_name[0]) {
         announce_program(self, map->l_addr, first_environment);
-        run_life_calls(self, LIFE_PROGRAM_START);
-        run_life_calls(self, LIFE_THREAD_START);
         return 0;
     }
     /* The loader frees the name, so the original one goes into its place; bina made the copy's long enough. */

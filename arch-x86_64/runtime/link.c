@@ -20,15 +20,19 @@ static char **end_of(char **words) {
     return words;
 }
 
-/* bina's two variables come last. Their places become an ignored entry of the auxiliary vector, which programs find
- * by walking past the environment. */
+/* bina's variables come last, in pairs. Their places become ignored entries of the auxiliary vector, which programs
+ * find by walking past the environment. */
 static void take_variables(process *p, char **environment) {
     char **end = end_of(environment);
     const char *link = end - environment >= 2 ? after_prefix(end[-1], LINK_VARIABLE) : NULL;
     if (!link) return;
     put_text(p->link, p->link + sizeof p->link, link);
-    end[-2] = NULL;
-    end[-1] = (char *)AT_IGNORE;
+    char **first = end - 2;
+    const char *tls = first - environment >= 2 && after_prefix(first[-1], RESTART_VARIABLE)
+                          ? after_prefix(first[-2], TLS_TUNABLE)
+                          : NULL;
+    if (tls) p->extra_tls = read_number(&tls), first -= 2;
+    for (; first < end; first += 2) first[0] = NULL, first[1] = (char *)AT_IGNORE;
 }
 
 bool join_run(process *p, char **environment) {

@@ -12,6 +12,9 @@
 
 #pragma GCC visibility push(hidden)
 
+#define TLS_TUNABLE "GLIBC_TUNABLES=glibc.rtld.optional_static_tls="
+#define RESTART_VARIABLE "BINA_RESTARTED=1"
+
 enum { PAGE = 4096, BIRTHS = 1024, MAX_OBJECTS = 32, SIGNALS = 65, STORAGE_BYTES = 4096 };
 
 enum { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11 };
@@ -44,6 +47,7 @@ typedef struct {
     bool records;         /* alone, and some object has events */
     bool shared_pointers; /* two threads have the same thread pointer */
     uint64_t trace_limit;
+    uint64_t extra_tls;            /* bytes of static thread-local storage that the loader was told to add */
     uint64_t first_thread_pointer; /* stands in until a static program sets its own */
 
     struct {
@@ -175,6 +179,7 @@ void rewind_stream(thread *self, uint64_t cursor, uint64_t limit);
 long wrap_sigaction(process *p, const context *saved);
 void divert_signal_handler(context *saved);
 void follow_exec(thread *self, const char *path, char **arguments, char **environment);
+void restart_with_tls(thread *self, uint64_t bytes, char **arguments, char **environment);
 void run_life_calls(thread *self, life_event event);
 uint64_t library_bias(process *p, const call_description *call);
 

@@ -43,7 +43,7 @@ typedef enum { SLOT_FREE, SLOT_CLAIMED, SLOT_LIVE, SLOT_ENDED } slot_state;
 
 typedef enum {
     MESSAGE_NONE,
-    MESSAGE_FIND,   /* path, other = the object that asks; answer: path = the copy, or "" */
+    MESSAGE_FIND,   /* path, other = the object that asks; answer: path = the copy or "", value = its static TLS */
     MESSAGE_EXEC,   /* path; answer: path = the copy or "", other = "INTERPRETER\0ARGUMENT" for a script */
     MESSAGE_LOAD,   /* path, value = load bias; answer: path = the original, other = the name that led to a copy */
     MESSAGE_EVENTS, /* only in a log */
@@ -72,10 +72,11 @@ typedef struct {
 } spilled_target;
 
 typedef struct {
-    uint64_t cursor;         /* where the next event goes, as an address in the program */
-    uint64_t ring_address;   /* likewise */
-    _Atomic uint8_t version; /* of the code that the thread should run */
-    _Atomic int32_t burst;   /* chunks left in this burst */
+    uint64_t cursor;           /* where the next event goes, as an address in the program */
+    uint64_t ring_address;     /* likewise */
+    _Atomic uint8_t version;   /* of the code that the thread should run */
+    _Atomic uint8_t withdrawn; /* the process started anew before any of the program ran */
+    _Atomic int32_t burst;     /* chunks left in this burst */
     thread_identity thread;
 
     /* Segments before `closed` are whole. Once `opened` has caught up, the next one ends at the cursor. */

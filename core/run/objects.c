@@ -16,6 +16,14 @@ static void find_range(object *self, const elf_file *file, uint64_t shift) {
     self->high = (uint64_t)high;
 }
 
+static uint64_t static_tls_of(const elf_file *file) {
+    size_t count = 0;
+    const Elf64_Phdr *segments = elf_getphdrnum(file->elf, &count) ? NULL : elf64_getphdr(file->elf);
+    for (size_t i = 0; segments && i < count; i++)
+        if (segments[i].p_type == PT_TLS) return segments[i].p_memsz + segments[i].p_align;
+    return 0;
+}
+
 object *add_object(bina_run *run, const char *path, const elf_file *file) {
     object *self = NEW(&run->memory, object, 1);
     self->run = run;
@@ -23,6 +31,7 @@ object *add_object(bina_run *run, const char *path, const elf_file *file) {
     if (file) {
         fstat(file->fd, &self->identity);
         find_range(self, file, 0);
+        self->static_tls = static_tls_of(file);
         const arch *machine = arch_for_machine(((const Elf64_Ehdr *)file->bytes)->e_machine);
         self->target = machine ? machine->codegen : NULL;
     }

@@ -151,6 +151,7 @@ static void answer_find(bina_run *run, slot_header *header) {
     snprintf(name, sizeof name, "%.*s%s", folder < 0 ? 0 : folder, header->other, header->path + origin);
     see_from((int)header->value, name, seen);
     object *self = strchr(name, '$') ? NULL : object_at(run, seen, AS_LIBRARY, &(bina_error){{0}});
+    header->value = self ? self->static_tls : 0;
     if (!self || !self->manifest) {
         snprintf(header->path, sizeof header->path, "%.*s", origin ? ABI_PATH - 1 : 0, name);
         return;

@@ -54,6 +54,10 @@ bina_run *finish_run(bina_run *run, bina_error *error) {
         return NULL;
     }
     for (uint32_t i = 0; i < run->objects.count; i++) merge_targets(run->objects.at[i]);
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < run->threads.count; i++)
+        if (!((const thread *)run->threads.at[i])->withdrawn) run->threads.at[kept++] = run->threads.at[i];
+    run->threads.count = kept;
     if (run->threads.count) qsort(run->threads.at, run->threads.count, sizeof *run->threads.at, by_number);
     run->outcome.objects = run->listed.at;
     run->outcome.object_count = run->listed.count;

@@ -17,7 +17,8 @@ typedef struct object {
     bina_object public; /* first, so that one converts to the other; likewise below */
     bina_run *run;
     struct stat identity, copy_identity;
-    uint64_t low, high; /* link-time */
+    uint64_t low, high;  /* link-time */
+    uint64_t static_tls; /* bytes that it needs in the block that each thread starts with */
     bool listed;
     const codegen *target; /* NULL if it cannot run here */
 
@@ -50,6 +51,7 @@ typedef struct thread_count {
 
 typedef struct thread {
     bina_thread public;
+    bool withdrawn;           /* its process started anew, so it is no part of the result */
     VEC(thread_count) counts; /* those that are not 0, by id */
 } thread;
 

@@ -158,8 +158,9 @@ static void advance(stream *s, position end) {
 static void retire(bina_run *run, stream *s) {
     s->busy = true;
     pthread_mutex_unlock(&run->schedule);
-    start_thread(run, s);
-    for (unsigned i = 0; i < run->options.consumer_count; i++) {
+    s->thread->withdrawn = !s->started && s->slot && s->slot->withdrawn;
+    if (!s->thread->withdrawn) start_thread(run, s);
+    for (unsigned i = 0; i < run->options.consumer_count && s->started; i++) {
         const bina_consumer *c = &run->options.consumers[i];
         if (c->thread_end) c->thread_end(c->self, s->states[i], &s->thread->public);
     }

@@ -75,6 +75,16 @@ describe("a run", function()
     assert.is_true(rewritten(result.outcome).inner and rewritten(result.outcome).outer)
   end)
 
+  it("starts a program whose library has much static thread-local storage", function()
+    local source =
+      '__thread char block[100000] __attribute__((tls_model("initial-exec"))); char *own(void) { return block; }'
+    local library = support.build(support.write("roomy.c", source), "-shared -fPIC")
+    local program = support.build("patch/identity.c", "-w -Wl,--no-as-needed " .. library)
+    local result = under("counts", { program })
+    assert.equal(support.output({ program, env = { OUTCOME = support.path("outcome.json") } }), result.out)
+    assert.same({ 1, 0 }, { #result.outcome.threads, result.outcome.threads[1].number })
+  end)
+
   it("leaves a rank's binding to the program", function()
     local line = "taskset -c 0 env OMPI_COMM_WORLD_RANK=0 %s sh -c 'taskset -cp $$; taskset -cp $PPID'"
     local own, binas =
