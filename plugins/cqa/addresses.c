@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GENERAL = 16, CELLS = 64, RUNS = 4, PERIOD = 16, MAX_DISTANCE = 64, MAX_STORES_SEARCHED = 256 };
+enum { GENERAL = 16, CELLS = 64, RUNS = 4, MAX_PRELUDE = 48, PERIOD = 16, MAX_DISTANCE = 64, MAX_STORES_SEARCHED = 256 };
 
 typedef struct machine {
     const bina_isa *isa;
@@ -110,12 +110,49 @@ static void observe(const machine *m, const step *s, reference *r, int run) {
     if (r->regular) r->address -= (uint64_t)r->stride;
 }
 
+/* Runs the loop's dominators, which tell how its pointers relate and how they are aligned. It starts no earlier than
+ * the loop around it, whose first iteration would make values look equal that are not. */
+static void run_prelude(const engine *e, machine *m) {
+    const bina_cfg *cfg = e->loop->cfg;
+    uint32_t insns[MAX_PRELUDE], count = 0;
+    for (uint32_t block = cfg->blocks[e->loop->header].idom;
+         block != BINA_NONE && cfg->blocks[block].loop == e->loop->parent && count < MAX_PRELUDE; block = cfg->blocks[block].idom)
+        for (uint32_t i = cfg->blocks[block].insn_count; i-- && count < MAX_PRELUDE;) {
+            const bina_insn *insn = &cfg->insns[cfg->blocks[block].first_insn + i];
+            if (insn->flow != BINA_FLOW_BRANCH && insn->flow != BINA_FLOW_JUMP) insns[count++] = (uint32_t)(insn - cfg->insns);
+        }
+    while (count--) {
+        bina_op op;
+        bina_decode_at(cfg->function->binary, cfg->insns[insns[count]].address, &op);
+        execute(m, &op, bina_mnemonic_name(e->isa, op.mnemonic), op.address);
+    }
+}
+
+/* The code before a loop matters only to a wide access, or to a load that may meet a store. */
+static bool needs_prelude(const engine *e) {
+    bool loads = false, stores = false, wide = false;
+    for (const step *s = e->steps; s < e->steps + e->step_count; s++) {
+        loads |= step_loads(s);
+        stores |= step_stores(s);
+        wide |= (step_loads(s) && s->load.size >= 16) || (step_stores(s) && s->store.size >= 16);
+    }
+    return e->loop && !e->aligned && (wide || (loads && stores));
+}
+
+static machine entry_state(engine *e) {
+    machine *kept = reserve(e, ENTRY, sizeof *kept), m = {.isa = e->isa};
+    bool needed = needs_prelude(e);
+    if (needed && e->entered) return *kept;
+    for (int i = 0; i < GENERAL; i++) m.regs[i] = unknown((uint64_t)i + 1);
+    if (!needed) return m;
+    run_prelude(e, &m);
+    e->entered = true;
+    return *kept = m;
+}
+
 static void run_body(engine *e) {
-    machine m = {.isa = e->isa};
-    uint64_t salt = 1;
-    for (int i = 0; i < GENERAL; i++) m.regs[i] = unknown(salt++);
-    for (int i = 0; i < e->prelude_count; i++)
-        execute(&m, &e->prelude[i], bina_mnemonic_name(e->isa, e->prelude[i].mnemonic), salt++);
+    machine m = entry_state(e);
+    uint64_t salt = GENERAL + 1;
     for (int run = 0; run < RUNS; run++)
         for (step *s = e->steps; s < e->steps + e->step_count; s++) {
             observe(&m, s, &s->load, run);
@@ -124,40 +161,43 @@ static void run_body(engine *e) {
         }
 }
 
-/* The address in an iteration. Frames and unknown places are taken to be aligned as the access needs. */
-static uint64_t placed(const engine *e, const step *s, const reference *r, int iteration) {
-    uint64_t address = r->address + (uint64_t)r->stride * (uint64_t)iteration;
-    if (!r->regular) address = unknown(address + (uint64_t)iteration);
+/* Frames and unknown places are taken to be aligned as the access needs. */
+static void judge_alignment(const engine *e, const step *s, reference *r) {
     bool trusted = r->regular && !e->aligned && r->size >= 16 && (r->stride || e->unrolled);
-    if (trusted && !strstr(s->name, "mova") && !strstr(s->name, "dqa")) return address;
-    return r->size & (r->size - 1) || !r->size ? address & -(uint64_t)LINE : address & -(uint64_t)r->size;
+    r->alignment = r->size & (r->size - 1) || !r->size ? LINE : (uint64_t)r->size;
+    if (trusted && (r->address | (uint64_t)r->stride) % r->alignment && !strstr(s->name, "mova") && !strstr(s->name, "dqa"))
+        r->alignment = 1;
 }
 
-static float split_share(const engine *e, const step *s) {
+static uint64_t placed(const reference *r, int iteration) {
+    uint64_t address = r->address + (uint64_t)r->stride * (uint64_t)iteration;
+    return (r->regular ? address : unknown(address + (uint64_t)iteration)) & -r->alignment;
+}
+
+static float split_share(const reference *r) {
     int splits = 0;
-    for (int i = 0; i < PERIOD; i++) splits += (int)(placed(e, s, &s->load, i) % LINE) + s->load.size > LINE;
+    for (int i = 0; r->alignment == 1 && r->size > 1 && r->size <= LINE && i < PERIOD; i++)
+        splits += (int)(placed(r, i) % LINE) + r->size > LINE;
     return (float)splits / PERIOD;
 }
 
 /* Stores reach the cache in order, a chunk at a time. Two in a row may go together if they share a chunk. */
-double store_commit_cycles(const engine *e, double *split) {
-    uint64_t chunk = (uint64_t)e->core.store_chunk, open = 1;
-    int cycles = 0, splits = 0, count = 0;
-    for (const step *s = e->steps; s < e->steps + e->step_count; s++) count += step_stores(s);
-    for (int i = 0; count && i < PERIOD; i++)
-        for (const step *s = e->steps; s < e->steps + e->step_count; s++) {
-            if (!step_stores(s)) continue;
-            uint64_t address = placed(e, s, &s->store, i),
-                     size = (uint64_t)(s->store.size < LINE ? s->store.size : LINE);
-            int chunks = (int)((address % chunk + size - 1) / chunk) + 1;
-            bool joins = address / chunk * chunk == open && (chunks == 1 || e->core.joins_split_stores);
-            bool stays_open = chunks == 1 ? !joins : e->core.joins_split_stores;
-            cycles += (chunks - joins) * s->store.lanes;
-            splits += (uint64_t)(chunks - 1) * chunk >= size;
-            open = stays_open && e->core.stores_per_cycle > 1 ? (address + size - 1) / chunk * chunk : 1;
+static void commit_stores(engine *e, const int *stores, int count) {
+    uint64_t chunk = (uint64_t)e->core.store_chunk > 32 ? LINE : 32, open = 1;
+    int cycles = 0, splits = 0;
+    for (int i = 0; i < PERIOD; i++)
+        for (int k = 0; k < count; k++) {
+            const reference *r = &e->steps[stores[k]].store;
+            uint64_t address = placed(r, i), size = (uint64_t)(r->size < LINE ? r->size : LINE);
+            uint64_t first = address & -chunk, last = (address + size - 1) & -chunk;
+            bool whole = first == last, joins = first == open && (whole || e->core.joins_split_stores);
+            bool stays_open = whole ? !joins : e->core.joins_split_stores;
+            cycles += (1 + !whole + (last - first > chunk) - joins) * r->lanes;
+            splits += last - first >= size;
+            open = stays_open && e->core.stores_per_cycle > 1 ? last : 1;
         }
-    *split = (double)splits / PERIOD;
-    return (double)cycles / PERIOD;
+    e->commit_cycles = (double)cycles / PERIOD;
+    e->split_stores = (double)splits / PERIOD;
 }
 
 static bool overlaps(int64_t gap, const reference *load, const reference *store) {
@@ -204,8 +244,11 @@ void trace_addresses(engine *e) {
     for (step *s = e->steps; s < e->steps + e->step_count; s++) {
         s->source = s->distance = -1;
         s->stalls = false;
-        s->load.split = step_loads(s) && s->load.size >= 16 && s->load.size <= LINE ? split_share(e, s) : 0;
+        if (step_loads(s)) judge_alignment(e, s, &s->load);
+        if (step_stores(s)) judge_alignment(e, s, &s->store);
+        s->load.split = step_loads(s) ? split_share(&s->load) : 0;
         if (step_loads(s) && !e->aligned) find_source(e, s, stores, count, next);
         next += step_stores(s);
-    }
+}
+commit_stores(e, stores, count);
 }

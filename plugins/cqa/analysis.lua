@@ -166,17 +166,44 @@ function Analyst:record(path, result)
   }
 end
 
+---@return cqa.Path the cycles and issue groups of an in-order core, as a mean over the paths
+function Estimate:mean_path()
+  local mean = { cycles = self.cycles, groups = 0 }
+  for _, path in ipairs(self.paths) do
+    mean.groups = mean.groups + path.weight * path.groups
+  end
+  return mean --[[@as cqa.Path]]
+end
+
 ---The loop's row in the `loops` table of `cqa`.
 ---@return table
 function Estimate:record()
   local record = bina.describe(self.loop, self.analyst:record(self.main, self))
+  record.threads = record.threads and by_threads(self:mean_path())
   record.cycles, record.levels, record.worst_levels = self.levels.L1, self.levels, self:worst_levels()
   record.elements, record.path_count = self.traffic.elements, math.tointeger(self.path_count) or self.path_count
+  record.lower_bound = record.lower_bound or not self.loop.innermost
   record.paths = #self.paths > 1 and path_records(self.paths) or nil
   return record
 end
 
 local analysis = { rounded = rounded }
+
+---Whether a loop is one to estimate: an innermost one, or on Knights Corner one that holds only the small loops into
+---which gathers and scatters turn.
+---@param loop bina.Loop
+---@return boolean
+function analysis.covers(loop)
+  if loop.innermost or loop.binary.isa ~= "knc" then
+    return loop.innermost
+  end
+  for child in loop:children() do
+    if child.instruction_count > 4 or child:count({ class = { "gather", "scatter" } }) == 0 then
+      return false
+    end
+  end
+  return true
+end
 
 ---@param model cqa.Model
 ---@return cqa.Analyst

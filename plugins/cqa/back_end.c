@@ -56,16 +56,24 @@ static void bound_ports(const engine *e, estimate *out) {
 }
 
 void bound_back_end(engine *e, estimate *out) {
-    double split;
     bound_ports(e, out);
-    out->bounds[BOUND_STORES] = store_commit_cycles(e, &split);
+    out->bounds[BOUND_STORES] = e->commit_cycles;
     for (const step *s = e->steps; s < e->steps + e->step_count; s++)
         if (s->stalls && s->distance <= 1) out->bounds[BOUND_FORWARDING] += e->core.forwarding_stall;
+}
+
+/* No simulation can add to a chain that leaves the core mostly idle, or make up for the unknown time of a call. */
+static bool is_settled(const engine *e, const estimate *out) {
+    for (const step *s = e->steps; s < e->steps + e->step_count; s++)
+        if (s->op.class_ == BINA_CLASS_CALL) return true;
+    double others = fmax(out->bounds[BOUND_ISSUE], fmax(out->bounds[BOUND_PORTS], out->bounds[BOUND_DIVIDER]));
+    return out->bounds[BOUND_RECURRENCE] > 4 * fmax(others, out->bounds[BOUND_ROB]);
 }
 
 void estimate_body(engine *e, bool simulated, estimate *out) {
     *out = (estimate){.chain = -1};
     e->node_count = e->slots = 0;
+e->split_stores = 0;
     if (!e->step_count) return;
     trace_addresses(e);
     build_graph(e);
@@ -78,7 +86,9 @@ void estimate_body(engine *e, bool simulated, estimate *out) {
     for (bound b = 0; b < BOUND_COUNT; b++)
         if (out->bounds[b] > out->bounds[out->bound] + 1e-6) out->bound = b;
     out->cycles = out->bounds[out->bound];
-    double cycles = simulated ? simulate(e, out) : 0;
+    bool matters = simulated && !is_settled(e, out);
+    double cycles = matters || e->detailed ? simulate(e, out) : 0;
+    if (!matters) return;
     if (cycles > out->cycles * UNEXPLAINED) out->bounds[out->bound = BOUND_SCHEDULER] = cycles;
     if (cycles > out->cycles * SAME) out->cycles = cycles;
 }

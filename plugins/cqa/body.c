@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_PRELUDE = 64 };
+
 
 void *reserve(engine *e, int which, size_t bytes) {
     buffer *b = &e->buffers[which];
@@ -63,22 +63,6 @@ void add_block(engine *e, const bina_cfg *cfg, uint32_t block, uint32_t next) {
         bina_decode(e->isa, bytes + offset, available - offset, b->address + offset, &op);
         add_step(e, &op, leaves && i + 1 == b->insn_count);
     }
-}
-
-/* Takes the loop's dominators, nearest last. They tell how its pointers relate and how they are aligned. The walk ends
- * at the loop around it, whose first iteration would make values look equal that are not. */
-void set_prelude(engine *e, const bina_loop *loop) {
-    const bina_cfg *cfg = loop->cfg;
-    bina_op *ops = reserve(e, PRELUDE, MAX_PRELUDE * sizeof *ops);
-    int at = MAX_PRELUDE;
-    for (uint32_t block = cfg->blocks[loop->header].idom; block != BINA_NONE && at; block = cfg->blocks[block].idom) {
-        const bina_block *b = &cfg->blocks[block];
-        if (b->loop != loop->parent) break;
-        for (uint32_t i = b->insn_count; i-- && at;)
-            bina_decode_at(cfg->function->binary, cfg->insns[b->first_insn + i].address, &ops[--at]);
-    }
-    e->prelude = ops + at;
-    e->prelude_count = MAX_PRELUDE - at;
 }
 
 bina_regs address_registers(const step *s, const reference *r) {

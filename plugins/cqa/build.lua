@@ -8,6 +8,7 @@
 ---@field flags string? with a space on each side; nil if the compiler did not record them
 ---@field level string? "0", "2", "fast" ...
 ---@field march string?
+---@field summary string?
 local Build = {}
 Build.__index = Build
 
@@ -38,7 +39,8 @@ function Build.of(unit)
     self.level = self.level == "" and "1" or self.level
     self.march = self.flags:match(".* %-march=(%S+)") or self.flags:match(" %-a?x([%uH]%S+)")
   end
-  return setmetatable(self, Build)
+  self.summary = Build.describe(setmetatable(self, Build))
+  return self
 end
 
 ---Whether a flag is known to be in force.
@@ -105,7 +107,7 @@ end
 
 ---"gcc 12.2 -O3, SSE2 only"
 ---@return string?
-function Build:summary()
+function Build:describe()
   if self.compiler == "unknown" then
     return nil
   end

@@ -31,6 +31,7 @@ static void read_uops(const core *c, cost *to) {
         for (int i = 0; i < c->scheduler_count; i++)
             if (c->schedulers[i].ports & u->ports) u->scheduler = i;
         if (u->scheduler >= 0) to->issued += u->count;
+        to->work = (to->work + u->ports + ((uint64_t)u->count << 32) + ((uint64_t)(u->hold * 64) << 44)) * 0x9e3779b97f4a7c15u;
     }
     lua_pop(L, 1);
 }

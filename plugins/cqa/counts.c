@@ -70,9 +70,7 @@ static void count_class(const bina_op *op, double w, counts *c) {
 }
 
 void count_body(const engine *e, double w, counts *c) {
-    double split;
-    store_commit_cycles(e, &split);
-    c->split_stores += w * split;
+    c->split_stores += w * e->split_stores;
     for (const step *s = e->steps; s < e->steps + e->step_count; s++) {
         const bina_op *op = &s->op;
         c->instructions += w;

@@ -14,7 +14,8 @@ typedef struct reference {
     access_width width;
     uint64_t address; /* in the first iteration, in an imaginary run */
     int64_t stride;
-    bool regular; /* moves by `stride` */
+    uint64_t alignment; /* that it is taken to have, whatever `address` says */
+bool regular; /* moves by `stride` */
     float split;  /* the share of iterations in which a load crosses a cache line */
 } reference;
 
@@ -93,23 +94,35 @@ typedef struct buffer {
     size_t capacity;
 } buffer;
 
-enum { STEPS, PRELUDE, EDITED, NODES, EDGES, POLICY, PATH, SCRATCH, BUFFER_COUNT };
+enum { STEPS, ENTRY, EDITED, NODES, EDGES, POLICY, PATH, SCRATCH, BUFFER_COUNT };
+
+enum { MEMO_SIZE = 1 << 15 };
+
+typedef struct remembered {
+    uint64_t hash;
+    double cycles;
+} remembered;
 
 typedef struct engine {
     core core;
     const bina_isa *isa;
     buffer buffers[BUFFER_COUNT];
 
-    step *steps;
-    int step_count;
-    bina_op *prelude; /* the code that leads to the loop */
-    int prelude_count;
+    remembered *memo; /* of the simulation */
+bool detailed;
+
+step *steps;
+int step_count;
+    const bina_loop *loop; /* that the body is a path of, or NULL */
+bool entered;          /* the ENTRY buffer holds what the code before that loop leaves */
     bool unrolled;    /* repeated back to back, with no branch */
     bool placed;      /* its addresses are the real ones */
     bool independent; /* a what-if: nothing but counters is carried from one iteration to the next */
     bool aligned;     /* a what-if: no access is split or forwarded */
 
-    node *nodes;
+    double commit_cycles, split_stores; /* found by trace_addresses */
+
+node *nodes;
     edge *edges;
     int *policy; /* for each node, its edge on the longest cycle */
     int node_count, edge_count, slots;
@@ -122,7 +135,7 @@ void *reserve(engine *e, int which, size_t bytes);
 void clear_body(engine *e);
 void add_step(engine *e, const bina_op *op, bool taken);
 void add_block(engine *e, const bina_cfg *cfg, uint32_t block, uint32_t next);
-void set_prelude(engine *e, const bina_loop *loop);
+
 static inline bool step_loads(const step *s) { return s->load.operand >= 0; }
 static inline bool step_stores(const step *s) { return s->store.operand >= 0; }
 bina_regs address_registers(const step *s, const reference *r);
@@ -143,7 +156,7 @@ double simulate(engine *e, estimate *out);
 void run_in_order(engine *e, estimate *out);
 void estimate_body(engine *e, bool simulated, estimate *out);
 
-double store_commit_cycles(const engine *e, double *split);
+
 
 /* edit.c: applies the what-if described by a Lua table. Returns how many old iterations a new one does. */
 double edit_body(engine *e, int options);

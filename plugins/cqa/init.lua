@@ -4,6 +4,8 @@ local detail = require("cqa.detail")
 local review = require("cqa.review")
 local uarch = require("cqa.uarch")
 
+local BATCH = 128
+
 ---@param ctx bina.Context
 ---@param model cqa.Model
 ---@param binary? bina.Binary
@@ -12,6 +14,9 @@ local function start(ctx, model, binary)
   local in_order = model.settings["in-order"] == 1
   if binary and binary.isa == "knc" and not in_order then
     bina.misuse("%s is code for Knights Corner, which %s cannot run; leave out --uarch", binary.name, model.name)
+  end
+  if binary and binary.isa ~= "knc" and in_order then
+    ctx:warn(binary.name .. " is not code for Knights Corner, which has no SSE or AVX: their costs are guesses")
   end
   ctx:set("model", { name = model.name, title = model.title, note = model.note, unvalidated = in_order })
   return analysis.new(model)
@@ -32,6 +37,24 @@ local function report_loop(ctx, estimate, wanted)
     record.what_if = detail.what_ifs(estimate)
   end
   ctx:emit("loops", record)
+end
+
+---@param ctx bina.Context
+---@param analyst cqa.Analyst
+---@param wanted cqa.Wanted
+local function report_loops(ctx, analyst, wanted)
+  local whole, count = not (ctx.options["function"] or ctx.options.loop), 0
+  for func in ctx:functions() do
+    if whole and count % BATCH == 0 then
+      require("cqa.native").prepare(func, BATCH)
+    end
+    count = count + 1
+    for loop in func:loops() do
+      if analysis.covers(loop) and (whole or ctx:selects(loop)) then
+        report_loop(ctx, analyst:loop(loop, ctx.options.verbose), wanted)
+      end
+    end
+  end
 end
 
 ---@param ctx bina.Context
@@ -86,11 +109,7 @@ local function run(ctx)
     report_bodies(ctx, analyst)
   end
   if not options.fct_body or options["function"] or options.loop then
-    for loop in ctx:loops() do
-      if loop.innermost then
-        report_loop(ctx, analyst:loop(loop, options.verbose), wanted)
-      end
-    end
+    report_loops(ctx, analyst, wanted)
   end
   ctx:set("build", review.build_summary(wanted))
 end

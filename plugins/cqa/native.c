@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define ENGINE "cqa.engine"
+#define ZEROS "cqa.zeros"
 enum { MAX_SIMULATED_PATHS = 4 };
 
 static const char *const bound_names[BOUND_COUNT] = {"recurrence", "divider",  "ports",       "stores",    "forwarding",
@@ -32,14 +33,23 @@ static engine *check_engine(lua_State *L, int arguments) {
     lua_getiuservalue(L, 1, 1);
     e->core.lua = L;
     e->core.model = arguments + 1;
-    e->unrolled = e->placed = false;
-    e->prelude_count = 0;
+    e->unrolled = e->placed = e->detailed = false;
+    e->loop = NULL;
+e->entered = false;
     return e;
 }
 
-static void push_counts(lua_State *L, const counts *c, double weight) {
-    lua_createtable(L, 0, 48);
-#define SET(name) set_number(L, #name, c->name / weight);
+static int push_zero(lua_State *L) {
+    lua_pushnumber(L, 0);
+    return 1;
+}
+
+/* Most counts of most loops are zero, and are left to the table's metatable. */
+static void push_counts(const engine *e, const counts *c, double weight) {
+    lua_State *L = e->core.lua;
+    lua_createtable(L, 0, 16);
+    luaL_setmetatable(L, ZEROS);
+#define SET(name) if (c->name > 0 || e->detailed) set_number(L, #name, c->name / weight);
     COUNTS(SET)
 #undef SET
     lua_pushinteger(L, c->width);
@@ -58,7 +68,7 @@ static void note_unknown(const engine *e) {
         }
 }
 
-static void push_estimate(const engine *e, const estimate *result, bool detailed) {
+static void push_estimate(const engine *e, const estimate *result) {
     lua_State *L = e->core.lua;
     lua_createtable(L, 0, 12);
     set_number(L, "cycles", result->cycles);
@@ -74,8 +84,8 @@ static void push_estimate(const engine *e, const estimate *result, bool detailed
     for (bound b = 0; b < BOUND_COUNT; b++)
         if (result->bounds[b] > 0) set_number(L, bound_names[b], result->bounds[b]);
     lua_setfield(L, -2, "bounds");
-    if (detailed || result->bound == BOUND_RECURRENCE) push_chain(e, result);
-    if (detailed) push_listing(e, result);
+    if (e->detailed || (result->bound == BOUND_RECURRENCE && result->cycles > 1)) push_chain(e, result);
+if (e->detailed) push_listing(e, result);
 }
 
 static void push_blocks(const engine *e, const bina_cfg *cfg, uint32_t count) {
@@ -108,8 +118,7 @@ static const bina_loop *enter_loop(engine *e) {
     const bina_loop *loop = bina_check_loop(e->core.lua, 2);
     e->isa = loop->cfg->function->binary->isa;
     e->placed = true;
-    set_prelude(e, loop);
-    return loop;
+    return e->loop = loop;
 }
 
 /* engine:loop(loop, detailed) */
@@ -117,7 +126,8 @@ static int estimate_loop(lua_State *L) {
     engine *e = check_engine(L, 3);
     const bina_loop *loop = enter_loop(e);
     int paths = path_count(loop);
-    double total = 0;
+e->detailed = lua_toboolean(L, 3);
+double total = 0;
     counts sum = {0};
     lua_createtable(L, 0, 16);
     lua_createtable(L, paths, 0);
@@ -129,7 +139,7 @@ static int estimate_loop(lua_State *L) {
         estimate_body(e, paths <= MAX_SIMULATED_PATHS, &result);
         count_body(e, weight, &sum);
         note_unknown(e);
-        push_estimate(e, &result, lua_toboolean(L, 3));
+        push_estimate(e, &result);
         if (paths > 1) push_blocks(e, loop->cfg, blocks);
         set_number(L, "weight", weight);
         lua_rawseti(L, -3, i + 1);
@@ -138,7 +148,7 @@ static int estimate_loop(lua_State *L) {
     lua_setfield(L, -3, "unknown");
     lua_setfield(L, -2, "paths");
     set_number(L, "path_count", paths < MAX_PATHS ? paths : (double)bina_path_count(loop));
-    push_counts(L, &sum, total);
+    push_counts(e, &sum, total);
     push_traffic(e, loop, &sum);
     return 1;
 }
@@ -172,10 +182,11 @@ static int shape(lua_State *L) {
 static int push_body(engine *e, bool detailed) {
     estimate result;
     counts sum = {0};
-    estimate_body(e, true, &result);
+e->detailed = detailed;
+estimate_body(e, true, &result);
     count_body(e, 1, &sum);
-    push_estimate(e, &result, detailed);
-    push_counts(e->core.lua, &sum, 1);
+    push_estimate(e, &result);
+    push_counts(e, &sum, 1);
     lua_newtable(e->core.lua);
     note_unknown(e);
     lua_setfield(e->core.lua, -2, "unknown");
@@ -216,6 +227,7 @@ static int close_engine(lua_State *L) {
     engine *e = luaL_checkudata(L, 1, ENGINE);
     for (int i = 0; i < BUFFER_COUNT; i++) free(e->buffers[i].data);
     core_free(&e->core);
+free(e->memo);
     *e = (engine){0};
     return 0;
 }
@@ -228,8 +240,23 @@ static int new_engine(lua_State *L) {
     luaL_setmetatable(L, ENGINE);
     lua_pushvalue(L, 1);
     lua_setiuservalue(L, -2, 1);
-    core_load(&e->core);
+    if (!(e->memo = calloc(MEMO_SIZE, sizeof *e->memo))) return luaL_error(L, "out of memory");
+core_load(&e->core);
     return 1;
+}
+
+static void analyse_function(size_t index, void *first) {
+    const bina_cfg *cfg = bina_cfg_of((const bina_function *)first + index);
+    for (uint32_t i = 0; cfg && i < cfg->loop_count; i++)
+        if (!cfg->loops[i].nested) bina_loop_flow_of(&cfg->loops[i]);
+}
+
+/* native.prepare(function, count) */
+static int prepare(lua_State *L) {
+    const bina_function *first = bina_check_function(L, 1);
+    size_t count = (size_t)luaL_checkinteger(L, 2), left = first->binary->function_count - first->index;
+    bina_parallel(count < left ? count : left, analyse_function, (void *)first);
+    return 0;
 }
 
 /* native.form(isa, bytes) */
@@ -267,8 +294,11 @@ static int host(lua_State *L) {
 BINA_EXPORT int luaopen_cqa_native(lua_State *L) {
     static const luaL_Reg methods[] = {{"loop", estimate_loop}, {"what_if", what_if},        {"shape", shape},
                                        {"code", estimate_code}, {"body", estimate_function}, {0}};
-    static const luaL_Reg functions[] = {{"engine", new_engine}, {"form", form}, {"host", host}, {0}};
-    luaL_newmetatable(L, ENGINE);
+    static const luaL_Reg functions[] = {{"engine", new_engine}, {"prepare", prepare}, {"form", form}, {"host", host}, {0}};
+    luaL_newmetatable(L, ZEROS);
+lua_pushcfunction(L, push_zero);
+lua_setfield(L, -2, "__index");
+luaL_newmetatable(L, ENGINE);
     luaL_newlib(L, methods);
     lua_setfield(L, -2, "__index");
     lua_pushcfunction(L, close_engine);

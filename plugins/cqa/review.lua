@@ -150,7 +150,7 @@ end
 function review.findings(estimate, wanted)
   wanted = wanted or review.wanted()
   local site, findings = Site.new(estimate), {}
-  local excuse, summary = standing.excuse(site) or site.unoptimized and "unoptimized", site.build:summary() or ""
+  local excuse, summary = standing.excuse(site) or site.unoptimized and "unoptimized", site.build.summary or ""
   wanted.builds[summary] = (wanted.builds[summary] or 0) + 1
   for _, hint in ipairs(wanted.hints) do
     local advice = (hint.everywhere or not excuse) and hint.check(site)

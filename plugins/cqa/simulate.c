@@ -36,18 +36,18 @@ uint32_t seed;
     float retired;
 } run;
 
-static int first_free(const run *r, int port, int cycle) {
+static inline int first_free(const run *r, int port, int cycle) {
     const uint64_t *row = r->busy + (size_t)port * r->words;
-    int word = cycle / 64;
-    uint64_t free = ~row[word] >> cycle % 64 << cycle % 64;
+    unsigned word = (unsigned)cycle / 64;
+    uint64_t free = ~row[word] & UINT64_MAX << (unsigned)cycle % 64;
     while (!free) free = ~row[++word];
-    return word * 64 + __builtin_ctzll(free);
+    return (int)word * 64 + __builtin_ctzll(free);
 }
 
 static void occupy(run *r, int port, int cycle, int hold) {
     r->work[port] += hold;
     while (hold--) {
-        r->busy[(size_t)port * r->words + (size_t)cycle / 64] |= (uint64_t)1 << cycle % 64;
+        r->busy[(size_t)port * r->words + (size_t)cycle / 64] |= (uint64_t)1 << (unsigned)cycle % 64;
         if (hold) cycle = first_free(r, port, cycle);
     }
 }
@@ -174,7 +174,8 @@ static float run_node(run *r, int index) {
 }
 
 static void take_entries(run *r, window *w, int count) {
-    if (count) wait_until(r, w->freed[(w->next + count - 1) % w->size]);
+    int last = w->next + count - 1;
+    if (count) wait_until(r, w->freed[last < w->size ? last : last % w->size]);
 }
 
 static void free_entries(window *w, int count, int cycle) {
@@ -184,13 +185,20 @@ static void free_entries(window *w, int count, int cycle) {
     }
 }
 
+static void find_needs(const engine *e, const step *s, int needs[WINDOW_COUNT]) {
+    bool renames = !s->eliminated && !s->idiom;
+    bool loads_apart = step_loads(s) && s->load.width >= WIDTH_X && s->cost->issued && e->core.macro_ops;
+    needs[ROB] = s->slots;
+    needs[LOADS] = step_loads(s);
+    needs[STORES] = step_stores(s);
+    needs[VECTORS] = (renames && s->op.writes & e->isa->vector) + loads_apart;
+    needs[GENERALS] = renames && s->op.writes & e->isa->general;
+}
+
 static void run_step(run *r, const step *s) {
     const core *c = &r->engine->core;
-    const bina_isa *isa = r->engine->isa;
-    bool renames = !s->eliminated && !s->idiom;
-    int needs[WINDOW_COUNT] = {s->slots, step_loads(s), step_stores(s), renames && s->op.writes & isa->vector,
-                               renames && s->op.writes & isa->general};
-    needs[VECTORS] += step_loads(s) && s->load.width >= WIDTH_X && s->cost->issued && c->macro_ops;
+    int needs[WINDOW_COUNT];
+    find_needs(r->engine, s, needs);
     for (int i = 0; i < WINDOW_COUNT; i++) take_entries(r, &r->windows[i], needs[i]);
     if (r->used >= c->issue_width && s->slots) wait_until(r, r->cycle + 1);
     float done = (float)(r->cycle + c->issue_delay);
@@ -238,7 +246,7 @@ static double front_end_cycles(const estimate *out) {
     return cycles;
 }
 
-double simulate(engine *e, estimate *out) {
+static double run_iterations(engine *e, estimate *out) {
     int slots = e->slots ? e->slots : 1, warm = e->core.rob / slots + 2, measured = MEASURED_SLOTS / slots + 1;
     if (measured < MEASURED_ITERATIONS && slots < MEASURED_SLOTS)
         measured = 4 * measured < MEASURED_ITERATIONS ? 4 * measured : MEASURED_ITERATIONS;
@@ -257,4 +265,37 @@ double simulate(engine *e, estimate *out) {
     }
     for (int port = 0; port < e->core.port_count; port++) out->pressure[port] = (double)r.work[port] / r.iteration;
     return sum * 12 / ((double)measured * (measured + 1) * (measured + 2)); /* the slope, by least squares */
+}
+
+static uint64_t mixed(uint64_t hash, uint64_t value) {
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15u;
+    return hash ^ hash >> 32;
+}
+
+static uint64_t fixed_point(double value) { return (uint64_t)(int64_t)(value * 1024); }
+
+/* Covers all that a run depends on, and no names of registers or addresses. */
+static uint64_t graph_hash(const engine *e, const estimate *out) {
+    uint64_t hash = fixed_point(front_end_cycles(out));
+    for (const step *s = e->steps; s < e->steps + e->step_count; s++) {
+        int needs[WINDOW_COUNT];
+        find_needs(e, s, needs);
+        hash = mixed(hash, (uint64_t)needs[ROB] << 8 | (uint64_t)needs[VECTORS] << 2 | (uint64_t)needs[GENERALS] << 1 |
+                               !(s->op.flags & BINA_OP_SIMD));
+    }
+    for (const node *n = e->nodes; n < e->nodes + e->node_count; n++) {
+        hash = mixed(mixed(hash, n->cost ? n->cost->work : 0), (uint64_t)n->closed << 32 | (uint64_t)n->edge_count << 8 | n->role);
+        hash = mixed(hash, fixed_point(n->share) << 32 ^ fixed_point(n->latency));
+    }
+    for (const edge *link = e->edges; link < e->edges + e->edge_count; link++)
+        hash = mixed(hash, (uint64_t)link->from << 40 ^ (uint64_t)link->distance << 32 ^ fixed_point(link->latency));
+    return hash | 1;
+}
+
+/* Large programs hold the same loop many times over, so results are remembered. Port pressure is not. */
+double simulate(engine *e, estimate *out) {
+    uint64_t hash = graph_hash(e, out);
+    remembered *slot = &e->memo[hash >> 1 & (MEMO_SIZE - 1)];
+    if (slot->hash != hash || e->detailed) *slot = (remembered){hash, run_iterations(e, out)};
+    return slot->cycles;
 }

@@ -101,12 +101,25 @@ function facts.arrays(site)
   end)
 end
 
+---@type bina.Function?, table<bina.Loop, bina.Call[]>
+local caller, calls_by_loop = nil, {}
+
+---The calls in a loop and in those inside it.
 ---@param loop bina.Loop
 ---@return bina.Call[]
 function Site.calls_in(loop)
-  return those(list(loop.func:calls()), function(call)
-    return loop:contains(call.instruction)
-  end)
+  if loop.func ~= caller then
+    caller, calls_by_loop = loop.func, {}
+    for call in loop.func:calls() do
+      local around = call.instruction.loop
+      while around do
+        calls_by_loop[around] = calls_by_loop[around] or {}
+        table.insert(calls_by_loop[around], call)
+        around = around.parent
+      end
+    end
+  end
+  return calls_by_loop[loop] or {}
 end
 
 function facts.calls(site)
@@ -136,8 +149,12 @@ function facts.unoptimized(site)
   local counters = those(list(site.loop:inductions()), function(counter)
     return not counter.register
   end)
-  local used = table.concat(site.loop.reads, " ") .. table.concat(site.loop.writes, " ")
-  return counters[1] ~= nil and used:find("rbp") and not used:find("r1[2-5]") or false
+  for insn in counters[1] and site.loop.func:instructions({ mnemonic = "push" }) or bina.each({}) do
+    if (insn.operands[1].register or ""):find("^r1") then
+      return false
+    end
+  end
+  return counters[1] ~= nil and site.counts.stack_loads + site.counts.stack_stores >= site.counts.instructions / 4
 end
 
 ---How many bytes of each stride a stream touches.
@@ -206,6 +223,27 @@ function facts.reloads(site)
   return reloads
 end
 
+---Whether an instruction runs in every iteration.
+---@param insn bina.Instruction
+---@return boolean
+function Site:always(insn)
+  for latch in self.loop.header:predecessors() do
+    if self.loop:contains(latch) and not insn.block:dominates(latch) then
+      return false
+    end
+  end
+  return true
+end
+
+---Whether it only fills or copies arrays. Such loops are mostly set-up, or wait for memory.
+---@return boolean
+function Site:only_moves()
+  return self.counts.flop == 0 and not self.shape.carried[1] and not those(self.instructions, function(insn)
+    local is_counter = (insn.class == "add" or insn.class == "compare") and not insn.stores and not (insn.loads and insn.class == "add")
+    return insn.class ~= "move" and insn.class ~= "branch" and insn.class ~= "nop" and not is_counter
+  end)[1] and self.counts.instructions <= 4 + 3 * (self.counts.loads + self.counts.stores) and self.counts.loads - self.counts.stack_loads - #self.reloads <= self.counts.stores
+end
+
 ---The first carried value that passes a test.
 ---@param test fun(carried: cqa.Carried): any
 ---@return cqa.Carried?
@@ -272,6 +310,7 @@ function facts.cause(site)
     or access_cause(site)
     or lacks_vector_form(site) and "instruction"
     or #site.shape.data_branches + #site.shape.counted_branches > 0 and "branch"
+    or not site.shape.single_exit and "early-exit"
     or site:carried(function(carried)
       return carried.memory
     end) and "accumulator"

@@ -28,7 +28,7 @@ end
 ---@param record table
 ---@return string?
 local function bound_of(record)
-  return record.lower_bound and "a call" or record.ports and "ports " .. record.ports or BOUNDS[record.bound] or record.bound
+  return record.lower_bound and (record.threads and "a callee or gather" or "a call") or record.ports and "ports " .. record.ports or BOUNDS[record.bound] or record.bound
 end
 
 ---@param record table
@@ -177,7 +177,7 @@ local function say_table(ctx, records, name, columns)
     end
   end
   if calls then
-    ctx:say("> marks a lower bound: the time inside called functions is left out.")
+    ctx:say("> marks a lower bound: the time inside called functions%s is left out.", rows[1].threads and ", and all but one trip of each gather," or "")
   end
   for _, line in ipairs(next(unknown) and bina.text.wrap("Not in this model, so estimated: " .. table.concat(bina.keys(unknown), "; "), 100) or {}) do
     ctx:say("%s", line)

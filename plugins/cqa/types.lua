@@ -77,7 +77,8 @@
 ---@field addresses integer[]
 
 ---@class cqa.Shape
----@field countable boolean it has one exit, which does not depend on data
+---@field countable boolean a counter ends it, and no exit depends on data
+---@field single_exit boolean
 ---@field carried cqa.Carried[]
 ---@field data_branches integer[] branches inside the loop that depend on data
 ---@field counted_branches integer[] those that depend on a counter
@@ -118,6 +119,11 @@ local native = {}
 ---@param model cqa.Model
 ---@return cqa.Engine
 function native.engine(model) end
+
+---Works out the data flow of this function and the next ones, on all threads.
+---@param first bina.Function
+---@param count integer
+function native.prepare(first, count) end
 
 ---Names the first instruction of some bytes; gives nothing if they do not decode.
 ---@param isa string

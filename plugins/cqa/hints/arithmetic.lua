@@ -89,7 +89,7 @@ void f(int n, double *restrict y, const double *restrict x, double dx) {
         local same_quotient = insn.float and site.loop:invariant(operands[insn.mnemonic:find("^v") and 2 or 1])
         return not insn.x87 and site.loop:invariant(assert(insn.divisor)) and not same_quotient
       end)
-      if not (found and found[1]) or site.short then
+      if not (found and found[1]) or site.short or site.shape.counted_branches[1] and not site:always(found[1]) then
         return nil
       end
       local first, name = found[1], divisor_name(site, found[1])
@@ -202,7 +202,8 @@ void f(int n, double *y, const double *k, const int *at) {
         local computes = COSTLY[insn.class] and insn.float
         work[#work + 1], arithmetic = (computes or reloaded[insn]) and insn or nil, arithmetic + (computes and 1 or 0)
       end
-      return work[1] and {
+      -- Under a test of the counter, they may run only once.
+      return work[1] and not site.shape.counted_branches[1] and {
         why = ("%s and %s give the same value in every iteration, unless a store changes their inputs (%s)"):format(
           bina.text.plural(arithmetic, "operation"),
           bina.text.plural(#work - arithmetic, "load"),

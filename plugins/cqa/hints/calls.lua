@@ -136,8 +136,8 @@ local function guard(site, names)
     end)
     table.move({ branch, comparisons[1] }, 1, 2, #checks + 1, checks)
   end
-  local plain = counts.branches < #site.calls + 1.5 and counts.irregular < 0.1 and site.estimate.bound ~= "recurrence"
-  local alone = plain and counts.bytes_stored > 0 and site.estimate.traffic.far_lines == 0
+  local plain = counts.branches < #site.calls * (names:find("mul") and 2 or 1) + 1.5 and counts.irregular < 0.1 and site.estimate.bound ~= "recurrence"
+  local alone = plain and not site.short and counts.bytes_stored > 0 and site.estimate.traffic.far_lines == 0
   return {
     why = ("each result is tested, and a bad one goes to %s (%s), which keeps the loop scalar"):format(call.name, at),
     cycles = site:cycles_with(checks, "drop", { widen = alone and site.width or nil }),

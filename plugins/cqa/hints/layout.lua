@@ -82,6 +82,8 @@ void f(int n, double (*y)[520], double (*x)[520]) {
       local swap = not site.calling and site.misorder
       if not swap or site.short or not site.shape.countable or #Site.calls_in(swap.outer) > 0 then
         return nil
+      elseif site.counts.width >= 32 and site.shape.carried[1] then
+        return nil -- a tile of registers that sweeps a panel, on purpose
       end
       local stream, outer = swap.streams[1], swap.outer
       local names, first = site:names(swap.streams)
@@ -133,7 +135,8 @@ void f(int n, double *restrict x, const double *restrict vx, double dt) {
       local sparse = site.counts.flop > 0 and traffic.read + traffic.updated + traffic.written >= 24 and not site.calling
         and traffic.indirect == 0 and not site.short and not site.misorder
         and Site.those(site.arrays, function(stream)
-          return type(stream.stride) == "number" and math.abs(stream.stride) >= 3 * Site.used_bytes(stream)
+          local is_sparse = type(stream.stride) == "number" and math.abs(stream.stride) >= 3 * Site.used_bytes(stream)
+          return is_sparse and site:always(stream.accesses[1].instruction)
         end)
       if not (sparse and sparse[1] and site.shape.countable) then
         return nil

@@ -1,7 +1,12 @@
 -- Hints about instructions that serve the loop and not its work.
 local Site = require("cqa.site")
 
-local FRONT_END = { issue = true, branches = true, ["uop-cache"] = true, ["loop-buffer"] = true }
+---@param site cqa.Site
+---@return boolean
+local function is_front_end_bound(site)
+  local bounds = site.estimate.main.bounds
+  return math.max(bounds.issue or 0, bounds.branches or 0) > math.max(bounds.ports or 0, bounds.recurrence or 0) * 0.99
+end
 
 ---@param loop bina.Loop
 ---@return integer general, integer vector the registers that it uses
@@ -50,7 +55,7 @@ return {
       local more = 2 * in_vectors > #spills and vector == 16 and site.settings["vector-bits"] == 512
       local cycles = spills[1] and #site.calls == 0 and site:cycles_with(spills, "unload")
       -- Heavy spilling is worth knowing of even while something else bounds the loop.
-      local is_masked = cycles and site.cycles < 1.1 * cycles and 4 * #spills >= #site.instructions and site.counts.stack_stores >= 4
+      local is_masked = cycles and site.cycles < 1.1 * cycles and 5 * #spills >= #site.instructions and site.counts.stack_stores >= 4
       return cycles and {
         why = ("%d of its %d instructions use the stack, and all %s registers are taken"):format(
           #spills,
@@ -154,10 +159,10 @@ void f(int n, long *sum, const long *x) {
     *sum = s + u;
 }]],
       flags = "-O2",
-      uarch = "skylake",
+      uarch = "haswell",
     },
     check = function(site)
-      if site.counts.instructions > 10 or site.loop.block_count > 1 or not FRONT_END[site.estimate.bound] then
+      if site.counts.instructions > 10 or site.loop.block_count > 1 or not is_front_end_bound(site) then
         return nil
       elseif site.calling or site.short or not site.shape.countable or site.build:has("-funroll-loops") then
         return nil

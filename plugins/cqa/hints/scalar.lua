@@ -22,6 +22,13 @@ local function operations_of(site, carried)
   end)
 end
 
+---Integer loops are often short, which the code does not show.
+---@param site cqa.Site
+---@return string?
+local function level_of(site)
+  return site.counts.scalar_float == 0 and (site:only_moves() and "hint" or "potential") or nil
+end
+
 ---@param carried cqa.Carried
 ---@param insn bina.Instruction
 ---@return string as OpenMP spells it
@@ -47,7 +54,7 @@ void f(int n, float *restrict y, const float *restrict x) {
       fill = "float",
     },
     check = function(site)
-      if site.cause ~= "flags" then
+      if site.cause ~= "flags" or site.counts.stores == site.counts.stack_stores and not site.shape.carried[1] then
         return nil
       end
       local build, fix = site.build, nil
@@ -64,7 +71,7 @@ void f(int n, float *restrict y, const float *restrict x) {
         why = scalar_evidence(site),
         fix = fix,
         cycles = site:cycles_vectorized(),
-        level = site.counts.scalar_float == 0 and "potential" or nil,
+        level = level_of(site),
       }
     end,
   },
@@ -110,6 +117,7 @@ void f(int n, float *restrict u, const float *restrict v, struct grid *g) {
           .. ("if they do not overlap, declare %s as `%s`"):format(names or "the pointers", keyword)
           .. (site.build:vectorizes() and "" or site.build:clause(", and build with %s", { gcc = "-O3" })),
         cycles = site:cycles_vectorized(),
+        level = level_of(site),
         data = first,
       }
     end,

@@ -1,0 +1,4 @@
+all: $(BUILD)/cpus/knc.cpu
+
+$(BUILD)/cpus/knc.cpu: arch-knc/knc.cpu
+	@install -D -m 644 $< $@
