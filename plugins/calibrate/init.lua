@@ -97,7 +97,12 @@ local function text(ctx, records)
   local model, total = records.model, records.totals.corrections
   ctx:show(records, "memory")
   ctx:say()
-  ctx:say("Checked %s against the %s model, and corrected %d.", bina.text.plural(model.checked, "figure"), model.base, total)
+  ctx:say(
+    "Checked %s against the %s model, and corrected %d.",
+    bina.text.plural(model.checked, "figure"),
+    model.base,
+    total
+  )
   if total > 0 and (ctx.options.verbose or ctx.options.all or total <= SHOWN) then
     ctx:show(records, "corrections")
   end
@@ -116,7 +121,10 @@ return {
       title = "Bytes a cycle for one core, and latency in cycles:",
       columns = { { "level" }, { "size", format = "bytes" }, { "read" }, { "update" }, { "write" }, { "latency" } },
     },
-    { "corrections", columns = { { "what" }, { "field" }, { "model", format = "%.2f" }, { "measured", format = "%.2f" } } },
+    {
+      "corrections",
+      columns = { { "what" }, { "field" }, { "model", format = "%.2f" }, { "measured", format = "%.2f" } },
+    },
   },
   run = run,
   text = text,

@@ -74,7 +74,10 @@ local function resized(ports, count)
     digits = digits .. (port:sub(1, 1) == letter and port:sub(2) or "")
   end
   -- Of Intel's ports, 2 to 4 and 7 to A serve memory.
-  local order = letter ~= "p" and "0123456789" or digits:find("[23]") and "23AC" or digits:find("[49]") and "49" or "0156BDEF"
+  local order = letter ~= "p" and "0123456789"
+    or digits:find("[23]") and "23AC"
+    or digits:find("[49]") and "49"
+    or "0156BDEF"
   for digit in order:gmatch(".") do
     digits = digits .. (digits:find(digit) and "" or digit)
   end
@@ -119,7 +122,11 @@ end
 ---@param fields string
 ---@return string
 local function rule(subject, fields)
-  return ("%s | %s | %s"):format(subject.mnemonic, subject.operands .. (subject.also and " " .. subject.also or ""), fields)
+  return ("%s | %s | %s"):format(
+    subject.mnemonic,
+    subject.operands .. (subject.also and " " .. subject.also or ""),
+    fields
+  )
 end
 
 ---@param session calibrate.Session
@@ -132,8 +139,11 @@ local function check_rate(session, subject, body)
   if not (measured and cost.uops[1] and measured > 1.15 * (predicted.bounds.recurrence or 0)) then
     return
   end
-  local slots = math.min(cost.slots or 1, math.max(1, math.floor(measured / COPIES * session.model.settings["issue-width"] + 0.1)))
-  local fields = "uops=" .. fitted_uops(session.model, cost, measured / COPIES) .. (cost.slots and " slots=" .. slots or "")
+  local slots =
+    math.min(cost.slots or 1, math.max(1, math.floor(measured / COPIES * session.model.settings["issue-width"] + 0.1)))
+  local fields = "uops="
+    .. fitted_uops(session.model, cost, measured / COPIES)
+    .. (cost.slots and " slots=" .. slots or "")
   local what = subject.mnemonic .. " " .. subject.operands
   session:correct(what, "cycles each", predicted.cycles / COPIES, measured / COPIES, rule(subject, fields))
 end
@@ -159,7 +169,8 @@ local function check_form(session, form, memory)
   local files, model = assert(files_of(form.operands)), session.model
   local width = form.operands:match("z") or (form.opcode.space ~= "legacy" and form.operands:find("[xy]") and "y")
   local subject = { mnemonic = form.mnemonic, operands = form.operands, width = width or form.operands:match("x") }
-  local same = memory and model:cost(form.mnemonic, memory.operands).uops == model:cost(form.mnemonic, form.operands).uops
+  local same = memory
+    and model:cost(form.mnemonic, memory.operands).uops == model:cost(form.mnemonic, form.operands).uops
   subject.also = same and memory and memory.operands or nil
   local masks, best, least = form.operands:find("k") ~= nil, nil, math.huge
   for _, swapped in ipairs({ false, true }) do
@@ -194,7 +205,8 @@ function instructions.measure_widths(session)
   for kind in ("rxyz"):gmatch(".") do
     local loads, wide = "", kind ~= "r" and kind or nil
     for i = 0, COPIES - 1 do
-      loads = loads .. kernels.move(kind, false, { reg = i % 4, rm = RSI, offset = 64 * i + (wide and 0 or 8 * (i % 8)) })
+      loads = loads
+        .. kernels.move(kind, false, { reg = i % 4, rm = RSI, offset = 64 * i + (wide and 0 or 8 * (i % 8)) })
     end
     check_rate(session, { mnemonic = "@load", operands = kind, width = wide }, loads)
     local cell = { reg = 0, rm = RSI, offset = 0 }

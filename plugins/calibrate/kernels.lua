@@ -46,7 +46,8 @@ function kernels.whole(body, width, around)
   local start = SAVE
   for reg = 0, 15 do
     start = start .. kernels.move(width or "x", false, { reg = reg, rm = RSI, offset = 0 })
-    start = start .. ((reg < 4 or reg > 7 or reg == 5) and string.pack("<BBi4", 0x40 | reg >> 3, 0xb8 | reg & 7, 1) or "")
+    start = start
+      .. ((reg < 4 or reg > 7 or reg == 5) and string.pack("<BBi4", 0x40 | reg >> 3, 0xb8 | reg & 7, 1) or "")
   end
   start = start .. (around and around.before or "")
   local finish = (around and around.after or "") .. ((width or "x") ~= "x" and VZEROUPPER or "")

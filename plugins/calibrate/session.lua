@@ -98,7 +98,13 @@ end
 function Session:set(name, value)
   local range = require("cqa.settings").ranges[name]
   value = math.max(range.least, math.min(range.most, value))
-  self:correct(name, "setting", self.model.settings[name], value, (value % 1 == 0 and "%s %d" or "%s %.4g"):format(name, value))
+  self:correct(
+    name,
+    "setting",
+    self.model.settings[name],
+    value,
+    (value % 1 == 0 and "%s %d" or "%s %.4g"):format(name, value)
+  )
 end
 
 function Session:refresh()

@@ -7,7 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GENERAL = 16, CELLS = 64, RUNS = 4, MAX_PRELUDE = 48, PERIOD = 16, MAX_DISTANCE = 64, MAX_STORES_SEARCHED = 256 };
+enum {
+    GENERAL = 16,
+    CELLS = 64,
+    RUNS = 4,
+    MAX_PRELUDE = 48,
+    PERIOD = 16,
+    MAX_DISTANCE = 64,
+    MAX_STORES_SEARCHED = 256
+};
 
 typedef struct machine {
     const bina_isa *isa;
@@ -116,10 +124,12 @@ static void run_prelude(const engine *e, machine *m) {
     const bina_cfg *cfg = e->loop->cfg;
     uint32_t insns[MAX_PRELUDE], count = 0;
     for (uint32_t block = cfg->blocks[e->loop->header].idom;
-         block != BINA_NONE && cfg->blocks[block].loop == e->loop->parent && count < MAX_PRELUDE; block = cfg->blocks[block].idom)
+         block != BINA_NONE && cfg->blocks[block].loop == e->loop->parent && count < MAX_PRELUDE;
+         block = cfg->blocks[block].idom)
         for (uint32_t i = cfg->blocks[block].insn_count; i-- && count < MAX_PRELUDE;) {
             const bina_insn *insn = &cfg->insns[cfg->blocks[block].first_insn + i];
-            if (insn->flow != BINA_FLOW_BRANCH && insn->flow != BINA_FLOW_JUMP) insns[count++] = (uint32_t)(insn - cfg->insns);
+            if (insn->flow != BINA_FLOW_BRANCH && insn->flow != BINA_FLOW_JUMP)
+                insns[count++] = (uint32_t)(insn - cfg->insns);
         }
     while (count--) {
         bina_op op;
@@ -165,7 +175,8 @@ static void run_body(engine *e) {
 static void judge_alignment(const engine *e, const step *s, reference *r) {
     bool trusted = r->regular && !e->aligned && r->size >= 16 && (r->stride || e->unrolled);
     r->alignment = r->size & (r->size - 1) || !r->size ? LINE : (uint64_t)r->size;
-    if (trusted && (r->address | (uint64_t)r->stride) % r->alignment && !strstr(s->name, "mova") && !strstr(s->name, "dqa"))
+    if (trusted && (r->address | (uint64_t)r->stride) % r->alignment && !strstr(s->name, "mova") &&
+        !strstr(s->name, "dqa"))
         r->alignment = 1;
 }
 
@@ -249,6 +260,6 @@ void trace_addresses(engine *e) {
         s->load.split = step_loads(s) ? split_share(&s->load) : 0;
         if (step_loads(s) && !e->aligned) find_source(e, s, stores, count, next);
         next += step_stores(s);
-}
-commit_stores(e, stores, count);
+    }
+    commit_stores(e, stores, count);
 }

@@ -73,7 +73,7 @@ static bool is_settled(const engine *e, const estimate *out) {
 void estimate_body(engine *e, bool simulated, estimate *out) {
     *out = (estimate){.chain = -1};
     e->node_count = e->slots = 0;
-e->split_stores = 0;
+    e->split_stores = 0;
     if (!e->step_count) return;
     trace_addresses(e);
     build_graph(e);

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-
-
 void *reserve(engine *e, int which, size_t bytes) {
     buffer *b = &e->buffers[which];
     if (bytes > b->capacity || !b->data) {
@@ -46,7 +44,7 @@ void add_step(engine *e, const bina_op *op, bool taken) {
     s->op = *op;
     s->name = bina_mnemonic_name(e->isa, op->mnemonic);
     s->cost = price;
-s->fresh = false;
+    s->fresh = false;
     s->taken = taken || (op->flow != BINA_FLOW_NEXT && op->flow != BINA_FLOW_BRANCH && op->flow != BINA_FLOW_INVALID);
     s->load = op->flags & BINA_OP_LOAD ? find_reference(s, BINA_READ) : (reference){.operand = -1};
     s->store = op->flags & BINA_OP_STORE ? find_reference(s, BINA_WRITE) : (reference){.operand = -1};

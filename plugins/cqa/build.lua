@@ -31,7 +31,8 @@ end
 ---@return cqa.Build
 function Build.of(unit)
   local producer = unit and unit.producer or ""
-  local self = { language = unit and unit.language or "unknown", fortran = unit and unit.language == "fortran" or false }
+  local self =
+    { language = unit and unit.language or "unknown", fortran = unit and unit.language == "fortran" or false }
   self.compiler, self.version = compiler_of(producer)
   self.flags = producer:find(" %-%a") and producer:match(" %-%a.*") .. " " or nil
   if self.flags then
@@ -87,7 +88,8 @@ function Build:vectorizes()
   elseif self.compiler ~= "gcc" then
     return self.level and self.level:find("^[23f]") ~= nil or (not self.level and self.compiler ~= "unknown" or nil)
   end
-  return self.level and (self.level:find("^[3f]") ~= nil or self:has("-ftree-vectorize") or self:has("-ftree-loop-vectorize"))
+  return self.level
+    and (self.level:find("^[3f]") ~= nil or self:has("-ftree-vectorize") or self:has("-ftree-loop-vectorize"))
 end
 
 ---Whether the user chose an instruction set, and so needs no advice to.

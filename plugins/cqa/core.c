@@ -8,7 +8,7 @@
 
 static const char *const trait_names[] = {
     "eliminated", "zero-idiom",      "ones-idiom", "false-dependence", "fuses",       "fuses-arithmetic", "fuses-count",
-    "folds",      "complex-decoder", "float-unit", "integer-unit",     "pairs-first", "pairs-second", "chains"};
+    "folds",      "complex-decoder", "float-unit", "integer-unit",     "pairs-first", "pairs-second",     "chains"};
 
 /* A field of the table on top of the stack. */
 static double field(lua_State *L, const char *name, double otherwise) {
@@ -31,7 +31,8 @@ static void read_uops(const core *c, cost *to) {
         for (int i = 0; i < c->scheduler_count; i++)
             if (c->schedulers[i].ports & u->ports) u->scheduler = i;
         if (u->scheduler >= 0) to->issued += u->count;
-        to->work = (to->work + u->ports + ((uint64_t)u->count << 32) + ((uint64_t)(u->hold * 64) << 44)) * 0x9e3779b97f4a7c15u;
+        to->work =
+            (to->work + u->ports + ((uint64_t)u->count << 32) + ((uint64_t)(u->hold * 64) << 44)) * 0x9e3779b97f4a7c15u;
     }
     lua_pop(L, 1);
 }

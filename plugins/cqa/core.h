@@ -21,7 +21,7 @@ enum trait {
     INTEGER_UNIT = 1 << 10,
     PAIRS_FIRST = 1 << 11,
     PAIRS_SECOND = 1 << 12,
-CHAINS = 1 << 13
+    CHAINS = 1 << 13
 };
 
 typedef struct uop {
@@ -33,8 +33,8 @@ typedef struct uop {
 
 /* What an instruction form computes. Its loads and stores are priced apart. */
 typedef struct cost {
-    uint64_t key, work; /* hashes of its form, and of its uops */
-float latency, from[3]; /* from[k]: the latency from operand k */
+    uint64_t key, work;     /* hashes of its form, and of its uops */
+    float latency, from[3]; /* from[k]: the latency from operand k */
     int slots;              /* -1: by the core's usual rule */
     int issued;             /* uops that take a scheduler entry */
     unsigned traits;

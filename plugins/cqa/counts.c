@@ -45,7 +45,7 @@ static void count_memory(const engine *e, const step *s, const reference *r, dou
     bool stack = in_frame && r->regular && !r->stride && !(operand->flags & BINA_HIDDEN);
     bool load = r == &s->load;
     *(load ? &c->loads : &c->stores) += w;
-c->irregular += w * !r->regular;
+    c->irregular += w * !r->regular;
     *(load ? &c->bytes_loaded : &c->bytes_stored) += w * r->size * r->lanes;
     *(load ? &c->stack_loads : &c->stack_stores) += w * stack;
 }
@@ -89,7 +89,7 @@ void count_body(const engine *e, double w, counts *c) {
         if (s->slots > s->decoded && step_loads(s)) c->unlaminated += w;
         if (s->decoded > 4) c->microcoded += w;
         if (s->stalls && s->distance <= 1) c->stalls += w;
-        
+
         c->split_loads += w * s->load.split;
     }
 }

@@ -98,7 +98,8 @@ function detail.add(record, analyst, path, counts, binary)
   local bytes = counts.bytes_loaded + counts.bytes_stored
   record.intensity = bytes > 0 and rounded(counts.flop / bytes) or nil
   if counts.element > 0 and record.cycles > 0 then
-    record.peak_share = rounded(counts.flop / record.cycles / detail.peak_flop(analyst.model, math.min(counts.element, 8)))
+    record.peak_share =
+      rounded(counts.flop / record.cycles / detail.peak_flop(analyst.model, math.min(counts.element, 8)))
   end
 end
 

@@ -15,8 +15,8 @@ typedef struct reference {
     uint64_t address; /* in the first iteration, in an imaginary run */
     int64_t stride;
     uint64_t alignment; /* that it is taken to have, whatever `address` says */
-bool regular; /* moves by `stride` */
-    float split;  /* the share of iterations in which a load crosses a cache line */
+    bool regular;       /* moves by `stride` */
+    float split;        /* the share of iterations in which a load crosses a cache line */
 } reference;
 
 /* One instruction of a body. */
@@ -26,7 +26,7 @@ typedef struct step {
     const cost *cost;
     reference load, store;
     bool taken;
-bool fresh; /* a what-if: it needs only its last operand */
+    bool fresh; /* a what-if: it needs only its last operand */
 
     /* Found by trace_addresses */
     int source, distance; /* the store that the load reads, and how many iterations ago; -1 for none */
@@ -109,20 +109,20 @@ typedef struct engine {
     buffer buffers[BUFFER_COUNT];
 
     remembered *memo; /* of the simulation */
-bool detailed;
+    bool detailed;
 
-step *steps;
-int step_count;
+    step *steps;
+    int step_count;
     const bina_loop *loop; /* that the body is a path of, or NULL */
-bool entered;          /* the ENTRY buffer holds what the code before that loop leaves */
-    bool unrolled;    /* repeated back to back, with no branch */
-    bool placed;      /* its addresses are the real ones */
-    bool independent; /* a what-if: nothing but counters is carried from one iteration to the next */
-    bool aligned;     /* a what-if: no access is split or forwarded */
+    bool entered;          /* the ENTRY buffer holds what the code before that loop leaves */
+    bool unrolled;         /* repeated back to back, with no branch */
+    bool placed;           /* its addresses are the real ones */
+    bool independent;      /* a what-if: nothing but counters is carried from one iteration to the next */
+    bool aligned;          /* a what-if: no access is split or forwarded */
 
     double commit_cycles, split_stores; /* found by trace_addresses */
 
-node *nodes;
+    node *nodes;
     edge *edges;
     int *policy; /* for each node, its edge on the longest cycle */
     int node_count, edge_count, slots;
@@ -155,8 +155,6 @@ void bound_recurrence(engine *e, estimate *out);
 double simulate(engine *e, estimate *out);
 void run_in_order(engine *e, estimate *out);
 void estimate_body(engine *e, bool simulated, estimate *out);
-
-
 
 /* edit.c: applies the what-if described by a Lua table. Returns how many old iterations a new one does. */
 double edit_body(engine *e, int options);

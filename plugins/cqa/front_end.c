@@ -128,8 +128,9 @@ static double uop_cache(const engine *e) {
         uops += c->macro_ops ? s->decoded > 0 : cache_entries(s);
         if (s->decoded > MICROCODE_ABOVE) cycles += c->microcode_stall + (double)s->decoded / c->issue_width - 1;
         if (!s->taken && i < e->step_count) continue;
-        
-        cycles += run_cycles(c, uops, first->op.address, s->op.address < first->op.address ? first->op.address + 1 : end_of(s));
+
+        cycles += run_cycles(c, uops, first->op.address,
+                             s->op.address < first->op.address ? first->op.address + 1 : end_of(s));
         uops = 0;
         first = NULL;
     }

@@ -53,7 +53,7 @@ static void count_slots(const engine *e, step *s) {
     const cost *c = s->cost;
     s->slots = s->decoded = c->slots >= 0 && !s->idiom ? c->slots : 1;
     if (!s->slots && (step_loads(s) || step_stores(s))) s->slots = s->decoded = 1;
- if (e->core.macro_ops || e->core.in_order || s->idiom) return;
+    if (e->core.macro_ops || e->core.in_order || s->idiom) return;
     if (c->slots < 0) {
         bool apart = step_loads(s) && c->issued && s->op.flags & BINA_OP_SIMD && s->op.immediate_size;
         int uops = c->issued + (step_loads(s) && (!c->issued || apart)) + step_stores(s) + is_crowded(s);
@@ -90,7 +90,7 @@ static void add_nodes(engine *e, step *s, bool syncs) {
     s->first_node = e->node_count;
     s->node_count = 0;
     if (step_loads(s))
-        add_node(e, s, ROLE_LOAD, c->load[s->load.width], (float)s->load.lanes + s->load.split , load_latency(e, s));
+        add_node(e, s, ROLE_LOAD, c->load[s->load.width], (float)s->load.lanes + s->load.split, load_latency(e, s));
     add_compute(e, s, s + 1);
     if (step_stores(s)) {
         bool indexed = s->op.operands[s->store.operand].index != BINA_NO_REG;
@@ -262,7 +262,7 @@ static void link_compute(engine *e, const renamer *r, const step *s) {
     if (idiom && !s->idiom) inputs |= BINA_REG(s->op.operands[s->op.visible_count - 1].reg);
     if (s->cost->traits & FALSE_DEPENDENCE) inputs |= BINA_REG(s->op.operands[0].reg);
     if (s->fresh) inputs &= BINA_REG(s->op.operands[s->op.visible_count - 1].reg);
- if (s->op.class_ == BINA_CLASS_NOP) inputs = 0;
+    if (s->op.class_ == BINA_CLASS_NOP) inputs = 0;
     link_registers(e, r, s->result, inputs);
     for (int i = 0; s->op.reads & BINA_REG(X87_FILE) && i < s->op.operand_count; i++)
         if (s->op.operands[i].flags & BINA_READ && x87_place(e, &s->op.operands[i]) >= 0)
@@ -287,7 +287,8 @@ static void rename_step(const engine *e, renamer *r, const step *s) {
     if (written & BINA_REG(X87_FILE)) rename_x87(e, r, s);
     if (uses_stack_engine(s)) written &= ~BINA_REG(e->isa->stack_pointer);
     if (s->op.class_ == BINA_CLASS_NOP || !strncmp(s->name, "vzero", 5)) written = 0;
-    if (s->op.class_ == BINA_CLASS_CALL) written = BINA_REG(e->isa->result) | (e->isa->vector & -e->isa->vector) | e->isa->flags;
+    if (s->op.class_ == BINA_CLASS_CALL)
+        written = BINA_REG(e->isa->result) | (e->isa->vector & -e->isa->vector) | e->isa->flags;
     int source = s->op.class_ == BINA_CLASS_CALL ? -1 : s->result;
     for (; written; written &= written - 1) r->regs[__builtin_ctzll(written)] = (writer){source, !r->linking};
     for (int i = 0; !r->linking && s->op.writes & BINA_REG(X87_FILE) && i < X87_DEPTH; i++) r->stack[i].earlier = true;

@@ -35,7 +35,7 @@ static engine *check_engine(lua_State *L, int arguments) {
     e->core.model = arguments + 1;
     e->unrolled = e->placed = e->detailed = false;
     e->loop = NULL;
-e->entered = false;
+    e->entered = false;
     return e;
 }
 
@@ -49,7 +49,8 @@ static void push_counts(const engine *e, const counts *c, double weight) {
     lua_State *L = e->core.lua;
     lua_createtable(L, 0, 16);
     luaL_setmetatable(L, ZEROS);
-#define SET(name) if (c->name > 0 || e->detailed) set_number(L, #name, c->name / weight);
+#define SET(name)                                                                                                      \
+    if (c->name > 0 || e->detailed) set_number(L, #name, c->name / weight);
     COUNTS(SET)
 #undef SET
     lua_pushinteger(L, c->width);
@@ -85,7 +86,7 @@ static void push_estimate(const engine *e, const estimate *result) {
         if (result->bounds[b] > 0) set_number(L, bound_names[b], result->bounds[b]);
     lua_setfield(L, -2, "bounds");
     if (e->detailed || (result->bound == BOUND_RECURRENCE && result->cycles > 1)) push_chain(e, result);
-if (e->detailed) push_listing(e, result);
+    if (e->detailed) push_listing(e, result);
 }
 
 static void push_blocks(const engine *e, const bina_cfg *cfg, uint32_t count) {
@@ -126,8 +127,8 @@ static int estimate_loop(lua_State *L) {
     engine *e = check_engine(L, 3);
     const bina_loop *loop = enter_loop(e);
     int paths = path_count(loop);
-e->detailed = lua_toboolean(L, 3);
-double total = 0;
+    e->detailed = lua_toboolean(L, 3);
+    double total = 0;
     counts sum = {0};
     lua_createtable(L, 0, 16);
     lua_createtable(L, paths, 0);
@@ -182,8 +183,8 @@ static int shape(lua_State *L) {
 static int push_body(engine *e, bool detailed) {
     estimate result;
     counts sum = {0};
-e->detailed = detailed;
-estimate_body(e, true, &result);
+    e->detailed = detailed;
+    estimate_body(e, true, &result);
     count_body(e, 1, &sum);
     push_estimate(e, &result);
     push_counts(e, &sum, 1);
@@ -227,7 +228,7 @@ static int close_engine(lua_State *L) {
     engine *e = luaL_checkudata(L, 1, ENGINE);
     for (int i = 0; i < BUFFER_COUNT; i++) free(e->buffers[i].data);
     core_free(&e->core);
-free(e->memo);
+    free(e->memo);
     *e = (engine){0};
     return 0;
 }
@@ -241,7 +242,7 @@ static int new_engine(lua_State *L) {
     lua_pushvalue(L, 1);
     lua_setiuservalue(L, -2, 1);
     if (!(e->memo = calloc(MEMO_SIZE, sizeof *e->memo))) return luaL_error(L, "out of memory");
-core_load(&e->core);
+    core_load(&e->core);
     return 1;
 }
 
@@ -294,11 +295,12 @@ static int host(lua_State *L) {
 BINA_EXPORT int luaopen_cqa_native(lua_State *L) {
     static const luaL_Reg methods[] = {{"loop", estimate_loop}, {"what_if", what_if},        {"shape", shape},
                                        {"code", estimate_code}, {"body", estimate_function}, {0}};
-    static const luaL_Reg functions[] = {{"engine", new_engine}, {"prepare", prepare}, {"form", form}, {"host", host}, {0}};
+    static const luaL_Reg functions[] = {
+        {"engine", new_engine}, {"prepare", prepare}, {"form", form}, {"host", host}, {0}};
     luaL_newmetatable(L, ZEROS);
-lua_pushcfunction(L, push_zero);
-lua_setfield(L, -2, "__index");
-luaL_newmetatable(L, ENGINE);
+    lua_pushcfunction(L, push_zero);
+    lua_setfield(L, -2, "__index");
+    luaL_newmetatable(L, ENGINE);
     luaL_newlib(L, methods);
     lua_setfield(L, -2, "__index");
     lua_pushcfunction(L, close_engine);

@@ -55,7 +55,10 @@ function review.add(hints, origin)
   for _, hint in ipairs(type(hints) == "table" and not hints.id and hints or { hints }) do
     local valid = type(hint) == "table" and type(hint.id) == "string" and type(hint.check) == "function"
     if not (valid and LEVELS[hint.level]) then
-      bina.fail("%s: a hint needs an id, a check, and a level of gain, potential, hint or expert", origin or "review.add")
+      bina.fail(
+        "%s: a hint needs an id, a check, and a level of gain, potential, hint or expert",
+        origin or "review.add"
+      )
     end
     table.insert(review.hints, hint)
   end
@@ -195,7 +198,11 @@ function review.explanations()
     local example, text = hint.example, hint.explain or hint.title or ""
     local flags = example and example.flags or "-O3"
     texts[hint.id] = example
-        and text .. shown("Before", flags, example.before) .. shown("After", example.fixed_flags or flags, example.after)
+        and text .. shown("Before", flags, example.before) .. shown(
+          "After",
+          example.fixed_flags or flags,
+          example.after
+        )
       or text
   end
   return texts

@@ -78,8 +78,10 @@ end
 settings.fields = { latency = 2000, slots = 999, from1 = 2000, from2 = 2000, from3 = 2000 }
 
 settings.traits = {}
-for trait in ([[eliminated zero-idiom ones-idiom false-dependence fuses fuses-arithmetic fuses-count folds
-  complex-decoder float-unit integer-unit pairs-first pairs-second chains]]):gmatch("%S+") do
+for trait in
+  ([[eliminated zero-idiom ones-idiom false-dependence fuses fuses-arithmetic fuses-count folds
+  complex-decoder float-unit integer-unit pairs-first pairs-second chains]]):gmatch("%S+")
+do
   settings.traits[trait] = true
 end
 

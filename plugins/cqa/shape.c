@@ -193,5 +193,5 @@ void push_shape(engine *e, const bina_loop *loop) {
     push_branches(L, &g, 0, "fixed_branches");
     int by_count = push_branches(L, &g, COUNTER, "counted_branches");
     set_flag(L, "single_exit", by_count == 1);
-set_flag(L, "countable", by_count > 0 && !by_data);
+    set_flag(L, "countable", by_count > 0 && !by_data);
 }

@@ -25,12 +25,13 @@ typedef struct run {
     float *starts;     /* of each node in each iteration */
     uint64_t *busy;    /* a row of bits for each port, one bit a cycle */
     uint32_t *started; /* for each cycle, the ports on which a uop left its scheduler */
-    
-size_t words; window windows[WINDOW_COUNT];
+
+    size_t words;
+    window windows[WINDOW_COUNT];
     station stations[MAX_SCHEDULERS];
     int pending[MAX_PORTS], known[MAX_PORTS]; /* uops waiting for each port; and as the cycle began */
     int work[MAX_PORTS], last_load, last_dealt[2];
-uint32_t seed;
+    uint32_t seed;
     int cycle, used; /* of dispatch; and its slots that are taken */
     int iteration;
     float retired;
@@ -109,7 +110,8 @@ static int bound_port(run *r, uint32_t ports, bool is_load) {
     return r->used % 2 && r->known[next] - r->known[best] < FAR_BEHIND ? next : best;
 }
 
-/* Zen's schedulers each serve only some of the ports, and dispatch deals many uops among them with no regard to load. */
+/* Zen's schedulers each serve only some of the ports, and dispatch deals many uops among them with no regard to load.
+ */
 static uint32_t dealt_ports(run *r, uint32_t ports, bool vector) {
     const core *c = &r->engine->core;
     r->seed = r->seed * 1664525 + 1013904223;
@@ -284,7 +286,8 @@ static uint64_t graph_hash(const engine *e, const estimate *out) {
                                !(s->op.flags & BINA_OP_SIMD));
     }
     for (const node *n = e->nodes; n < e->nodes + e->node_count; n++) {
-        hash = mixed(mixed(hash, n->cost ? n->cost->work : 0), (uint64_t)n->closed << 32 | (uint64_t)n->edge_count << 8 | n->role);
+        hash = mixed(mixed(hash, n->cost ? n->cost->work : 0),
+                     (uint64_t)n->closed << 32 | (uint64_t)n->edge_count << 8 | n->role);
         hash = mixed(hash, fixed_point(n->share) << 32 ^ fixed_point(n->latency));
     }
     for (const edge *link = e->edges; link < e->edges + e->edge_count; link++)

@@ -238,10 +238,16 @@ end
 ---Whether it only fills or copies arrays. Such loops are mostly set-up, or wait for memory.
 ---@return boolean
 function Site:only_moves()
-  return self.counts.flop == 0 and not self.shape.carried[1] and not those(self.instructions, function(insn)
-    local is_counter = (insn.class == "add" or insn.class == "compare") and not insn.stores and not (insn.loads and insn.class == "add")
-    return insn.class ~= "move" and insn.class ~= "branch" and insn.class ~= "nop" and not is_counter
-  end)[1] and self.counts.instructions <= 4 + 3 * (self.counts.loads + self.counts.stores) and self.counts.loads - self.counts.stack_loads - #self.reloads <= self.counts.stores
+  return self.counts.flop == 0
+    and not self.shape.carried[1]
+    and not those(self.instructions, function(insn)
+      local is_counter = (insn.class == "add" or insn.class == "compare")
+        and not insn.stores
+        and not (insn.loads and insn.class == "add")
+      return insn.class ~= "move" and insn.class ~= "branch" and insn.class ~= "nop" and not is_counter
+    end)[1]
+    and self.counts.instructions <= 4 + 3 * (self.counts.loads + self.counts.stores)
+    and self.counts.loads - self.counts.stack_loads - #self.reloads <= self.counts.stores
 end
 
 ---The first carried value that passes a test.
@@ -258,7 +264,9 @@ function Site:overlap_checks()
   for i, first in ipairs(self.arrays) do
     for j = i + 1, #self.arrays do
       local second = self.arrays[j]
-      local known = first.origin == "stack" or second.origin == "stack" or first.origin == "static" and second.origin == "static"
+      local known = first.origin == "stack"
+        or second.origin == "stack"
+        or first.origin == "static" and second.origin == "static"
       checks = checks + (not known and first.stores + second.stores > 0 and 1 or 0)
     end
   end
@@ -270,11 +278,13 @@ local NO_VECTOR_FORM = { bits = true, string = true, stack = true, crypto = true
 ---@param site cqa.Site
 ---@return boolean
 local function lacks_vector_form(site)
-  return site.counts.atomics + site.counts.x87 > 0 or those(site.instructions, function(insn)
-    local class = insn.class
-    local wide_product = class == "mul" and not insn.simd and (insn.element_size == 8 or #insn.writes > 7)
-    return NO_VECTOR_FORM[class] or wide_product or class == "div" and not insn.float
-  end)[1] ~= nil
+  return site.counts.atomics + site.counts.x87 > 0
+    or those(site.instructions, function(insn)
+        local class = insn.class
+        local wide_product = class == "mul" and not insn.simd and (insn.element_size == 8 or #insn.writes > 7)
+        return NO_VECTOR_FORM[class] or wide_product or class == "div" and not insn.float
+      end)[1]
+      ~= nil
 end
 
 ---@param site cqa.Site

@@ -2,9 +2,11 @@
 local standing = {}
 
 local PROCESSORS = {}
-for name in ([[PRESCOTT CORE2 PENRYN DUNNINGTON NEHALEM ATOM NANO SANDYBRIDGE HASWELL SKYLAKEX COOPERLAKE SAPPHIRERAPIDS
+for name in
+  ([[PRESCOTT CORE2 PENRYN DUNNINGTON NEHALEM ATOM NANO SANDYBRIDGE HASWELL SKYLAKEX COOPERLAKE SAPPHIRERAPIDS
   OPTERON SSE3 BARCELONA BOBCAT BULLDOZER PILEDRIVER STEAMROLLER EXCAVATOR ZEN sse2 ssse3 sse41 sse42 avx avx2 avx512
-  avx512f evex]]):gmatch("%S+") do
+  avx512f evex]]):gmatch("%S+")
+do
   PROCESSORS[name] = true
 end
 
@@ -46,7 +48,8 @@ local function proportions(estimate, line)
   local moved = estimate.traffic
   local bytes = moved.read + moved.updated + moved.written + moved.streamed
   local scale = bytes > 0 and 10 / bytes or 0
-  local read, updated, flop = moved.read * scale + 0.5, moved.updated * scale + 0.5, 8 * estimate.counts.flop * scale + 0.5
+  local read, updated, flop =
+    moved.read * scale + 0.5, moved.updated * scale + 0.5, 8 * estimate.counts.flop * scale + 0.5
   return line << 32 | math.floor(flop) << 8 | math.floor(updated) << 4 | math.floor(read), bytes
 end
 
@@ -104,7 +107,9 @@ end
 ---@param site cqa.Site
 ---@return boolean
 function standing.dispatches(site)
-  return variants_in(site.loop.binary).many and not site.build.flags or site.loop.func.name:find("%.default") ~= nil or processor_of(site.loop.func.name) ~= nil
+  return variants_in(site.loop.binary).many and not site.build.flags
+    or site.loop.func.name:find("%.default") ~= nil
+    or processor_of(site.loop.func.name) ~= nil
 end
 
 return standing

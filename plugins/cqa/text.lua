@@ -28,7 +28,10 @@ end
 ---@param record table
 ---@return string?
 local function bound_of(record)
-  return record.lower_bound and (record.threads and "a callee or gather" or "a call") or record.ports and "ports " .. record.ports or BOUNDS[record.bound] or record.bound
+  return record.lower_bound and (record.threads and "a callee or gather" or "a call")
+    or record.ports and "ports " .. record.ports
+    or BOUNDS[record.bound]
+    or record.bound
 end
 
 ---@param record table
@@ -141,7 +144,11 @@ local function say_detail(ctx, record, name)
   ctx:say()
   ctx:say("%s%s: %s cycles, bound by %s", place, name, cycles_of(record), bound_of(record))
   if record.paths then
-    ctx:say("  The mean of %d of %s; the listing is of the costliest.", #record.paths, bina.text.plural(record.path_count, "path"))
+    ctx:say(
+      "  The mean of %d of %s; the listing is of the costliest.",
+      #record.paths,
+      bina.text.plural(record.path_count, "path")
+    )
     for _, path in ipairs(record.paths) do
       local route = table.concat(path.blocks, " ", 1, math.min(#path.blocks, 7)) .. (path.blocks[8] and " ..." or "")
       ctx:say("  %5.1f%% %7.2f  %-12s %s", 100 * path.weight, path.cycles, path.bound, route)
@@ -177,9 +184,18 @@ local function say_table(ctx, records, name, columns)
     end
   end
   if calls then
-    ctx:say("> marks a lower bound: the time inside called functions%s is left out.", rows[1].threads and ", and all but one trip of each gather," or "")
+    ctx:say(
+      "> marks a lower bound: the time inside called functions%s is left out.",
+      rows[1].threads and ", and all but one trip of each gather," or ""
+    )
   end
-  for _, line in ipairs(next(unknown) and bina.text.wrap("Not in this model, so estimated: " .. table.concat(bina.keys(unknown), "; "), 100) or {}) do
+  for _, line in
+    ipairs(
+      next(unknown)
+          and bina.text.wrap("Not in this model, so estimated: " .. table.concat(bina.keys(unknown), "; "), 100)
+        or {}
+    )
+  do
     ctx:say("%s", line)
   end
   if rows[1].threads and name == "loops" then
@@ -217,7 +233,12 @@ end
 function text.show(ctx, records)
   say_heading(ctx, records)
   say_table(ctx, records, "blocks", { { "line" }, CYCLES, BOUND, VECTOR, { "error", "" } })
-  say_table(ctx, records, "bodies", { { "name", "OUTSIDE LOOPS" }, { "source" }, CYCLES, BOUND, { "instructions", format = "count" } })
+  say_table(
+    ctx,
+    records,
+    "bodies",
+    { { "name", "OUTSIDE LOOPS" }, { "source" }, CYCLES, BOUND, { "instructions", format = "count" } }
+  )
   say_table(ctx, records, "loops", LOOP_COLUMNS)
   if #records.findings > 0 then
     ctx:say()

@@ -256,7 +256,9 @@ for _, spec in ipairs(TABLES) do
     end
   end
   local file <close> = assert(io.open(("%s/%s.cpu"):format(folder, spec.name), "w"))
-  file:write(("# Written by scripts/dev/generate-tables.lua from LLVM 22's model of %s. Do not edit.\n"):format(spec.name))
+  file:write(
+    ("# Written by scripts/dev/generate-tables.lua from LLVM 22's model of %s. Do not edit.\n"):format(spec.name)
+  )
   file:write("# LLVM is under the Apache License 2.0 with LLVM Exceptions.\n")
   file:write(table.concat(rule_lines(priced), "\n"), "\n")
 end

@@ -84,11 +84,12 @@ void f(int n, double *restrict y, const double *restrict x, double dx) {
 }]],
     },
     check = function(site)
-      local found = not site.calling and divides(site, function(insn)
-        local operands = insn.operands
-        local same_quotient = insn.float and site.loop:invariant(operands[insn.mnemonic:find("^v") and 2 or 1])
-        return not insn.x87 and site.loop:invariant(assert(insn.divisor)) and not same_quotient
-      end)
+      local found = not site.calling
+        and divides(site, function(insn)
+          local operands = insn.operands
+          local same_quotient = insn.float and site.loop:invariant(operands[insn.mnemonic:find("^v") and 2 or 1])
+          return not insn.x87 and site.loop:invariant(assert(insn.divisor)) and not same_quotient
+        end)
       if not (found and found[1]) or site.short or site.shape.counted_branches[1] and not site:always(found[1]) then
         return nil
       end
@@ -96,7 +97,8 @@ void f(int n, double *restrict y, const double *restrict x, double dx) {
       local flag = site.build:clause(", or build with %s", { gcc = "-freciprocal-math", intel = "-no-prec-div" })
       return {
         why = ("%s at %s has the same divisor in every iteration"):format(first.mnemonic, Site.places(found)),
-        fix = first.float and ("compute `1 / %s` before the loop, and multiply by that%s"):format(name or "divisor", flag)
+        fix = first.float
+            and ("compute `1 / %s` before the loop, and multiply by that%s"):format(name or "divisor", flag)
           or "make the divisor a constant or a power of two, or divide by a precomputed multiplier as libdivide does",
         results = first.float and LAST_BIT or nil,
         cycles = site:cycles_with(found, multiply_for),
@@ -137,13 +139,15 @@ void f(int n, double *restrict x, double *restrict y, double *restrict z, const 
           first_by[link.from] = first or link.to
         end
       end
-      return repeats[1] and not site.loop:invariant(assert(repeats[1].divisor)) and {
-        why = ("the division at %s has the divisor of an earlier one"):format(Site.places(repeats)),
-        fix = "compute the reciprocal once, and multiply by it"
-          .. site.build:clause(", or build with %s", { gcc = "-freciprocal-math", intel = "-no-prec-div" }),
-        results = LAST_BIT,
-        cycles = site:cycles_with(repeats, multiply_for),
-      }
+      return repeats[1]
+        and not site.loop:invariant(assert(repeats[1].divisor))
+        and {
+          why = ("the division at %s has the divisor of an earlier one"):format(Site.places(repeats)),
+          fix = "compute the reciprocal once, and multiply by it"
+            .. site.build:clause(", or build with %s", { gcc = "-freciprocal-math", intel = "-no-prec-div" }),
+          results = LAST_BIT,
+          cycles = site:cycles_with(repeats, multiply_for),
+        }
     end,
   },
   {
@@ -165,12 +169,14 @@ void f(int n, double *restrict y, const double *restrict a, const double *restri
     check = function(site)
       local lanes = math.max(site.counts.width, site.counts.element) / math.max(site.counts.element, 1)
       local each = (site.counts.divides + site.counts.roots) * lanes / site.estimate.traffic.elements
-      return site.estimate.bound == "divider" and each > 1.5 and {
-        why = ("%.0f divisions and square roots for each element keep it busy"):format(each),
-        fix = "bring quotients over a common denominator, compare squares in place of roots, or use single precision",
-        results = "rounding and overflow change",
-        cycles = math.max(site.estimate:next_bottleneck(), site.cycles / each),
-      }
+      return site.estimate.bound == "divider"
+        and each > 1.5
+        and {
+          why = ("%.0f divisions and square roots for each element keep it busy"):format(each),
+          fix = "bring quotients over a common denominator, compare squares in place of roots, or use single precision",
+          results = "rounding and overflow change",
+          cycles = math.max(site.estimate:next_bottleneck(), site.cycles / each),
+        }
     end,
   },
   {
@@ -203,16 +209,18 @@ void f(int n, double *y, const double *k, const int *at) {
         work[#work + 1], arithmetic = (computes or reloaded[insn]) and insn or nil, arithmetic + (computes and 1 or 0)
       end
       -- Under a test of the counter, they may run only once.
-      return work[1] and not site.shape.counted_branches[1] and {
-        why = ("%s and %s give the same value in every iteration, unless a store changes their inputs (%s)"):format(
-          bina.text.plural(arithmetic, "operation"),
-          bina.text.plural(#work - arithmetic, "load"),
-          Site.places(work)
-        ),
-        fix = "compute those values into local variables before the loop",
-        cycles = site:cycles_with(work, "drop"),
-        level = arithmetic == 0 and "potential" or nil,
-      }
+      return work[1]
+        and not site.shape.counted_branches[1]
+        and {
+          why = ("%s and %s give the same value in every iteration, unless a store changes their inputs (%s)"):format(
+            bina.text.plural(arithmetic, "operation"),
+            bina.text.plural(#work - arithmetic, "load"),
+            Site.places(work)
+          ),
+          fix = "compute those values into local variables before the loop",
+          cycles = site:cycles_with(work, "drop"),
+          level = arithmetic == 0 and "potential" or nil,
+        }
     end,
   },
   {
@@ -244,7 +252,8 @@ void f(int n, float *restrict v, const float *restrict e) {
       if not (up[1] and down[1]) then
         return nil
       end
-      local literals = not site.build.fortran and float_literals(table.move(up, 1, #up, #down + 1, { table.unpack(down) }))
+      local literals = not site.build.fortran
+        and float_literals(table.move(up, 1, #up, #down + 1, { table.unpack(down) }))
       return {
         why = ("%d of its %d instructions convert (%s)"):format(#up + #down, #site.instructions, Site.places(up)),
         fix = literals and "write " .. literals

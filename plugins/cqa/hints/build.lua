@@ -27,7 +27,9 @@ end
 ---@return boolean
 local function computes(counts)
   local reads = counts.loads > counts.stack_loads and counts.bytes_loaded >= counts.bytes_stored / 2
-  return reads and counts.packed > 2 and counts.packed_float + counts.packed_integer + counts.fmas >= counts.loads + counts.stores
+  return reads
+    and counts.packed > 2
+    and counts.packed_float + counts.packed_integer + counts.fmas >= counts.loads + counts.stores
 end
 
 ---@param build cqa.Build
@@ -95,12 +97,16 @@ return {
     check = function(site)
       local counts = site.counts
       local works = counts.multiplies > 0 and counts.packed_float + counts.scalar_float >= counts.loads + counts.stores
-      return works and site.build.flags and is_baseline(site) and site.cause ~= "recurrence" and {
-        why = ("its flags name no processor, and this one has %d-bit vectors"):format(site.settings["vector-bits"]),
-        fix = march_advice(site.build),
-        results = FUSED,
-        at = site.loop.func,
-      }
+      return works
+        and site.build.flags
+        and is_baseline(site)
+        and site.cause ~= "recurrence"
+        and {
+          why = ("its flags name no processor, and this one has %d-bit vectors"):format(site.settings["vector-bits"]),
+          fix = march_advice(site.build),
+          results = FUSED,
+          at = site.loop.func,
+        }
     end,
   },
   {
@@ -122,16 +128,20 @@ return {
     explain = "The loop is vectorized with 128-bit SSE, and computes enough for wider registers to pay.",
     example = { before = POLYNOMIAL, fixed_flags = "-O3 -march=x86-64-v3" },
     check = function(site)
-      return site.vector and site.counts.width == 16 and not site.short and is_baseline(site) and {
-        why = ("its %.0f packed instructions are 128-bit SSE; this processor has %d bits"):format(
-          site.counts.packed,
-          site.settings["vector-bits"]
-        ),
-        fix = march_advice(site.build),
-        results = site.counts.multiplies > 0 and FUSED or nil,
-        cycles = site.estimate:what_if({ widen = 32 }),
-        level = not computes(site.counts) and "hint" or nil,
-      }
+      return site.vector
+        and site.counts.width == 16
+        and not site.short
+        and is_baseline(site)
+        and {
+          why = ("its %.0f packed instructions are 128-bit SSE; this processor has %d bits"):format(
+            site.counts.packed,
+            site.settings["vector-bits"]
+          ),
+          fix = march_advice(site.build),
+          results = site.counts.multiplies > 0 and FUSED or nil,
+          cycles = site.estimate:what_if({ widen = 32 }),
+          level = not computes(site.counts) and "hint" or nil,
+        }
     end,
   },
   {
@@ -152,11 +162,16 @@ return {
       end
       local lacks = not site.build.march or site.build.march:find("v3$") or site.build.march:find("well$")
       local flags = site.build:missing({ gcc = "-mprefer-vector-width=512", intel = "-qopt-zmm-usage=high" })
-      return flags and site.vector and not site.short and not site.calling and not standing.dispatches(site) and {
-        why = "its packed instructions use ymm registers",
-        fix = ("build with %s%s"):format(flags, lacks and " and a -march that has AVX-512" or ""),
-        cycles = site.estimate:what_if({ widen = 64 }),
-      }
+      return flags
+        and site.vector
+        and not site.short
+        and not site.calling
+        and not standing.dispatches(site)
+        and {
+          why = "its packed instructions use ymm registers",
+          fix = ("build with %s%s"):format(flags, lacks and " and a -march that has AVX-512" or ""),
+          cycles = site.estimate:what_if({ widen = 64 }),
+        }
     end,
   },
   {
@@ -186,12 +201,13 @@ void f(int n, double *restrict y, const double *restrict x) {
         return nil
       end
       local change, count = fusions(site)
-      return count > 1 and {
-        why = ("%d multiplies each feed one add"):format(count),
-        fix = forbidden and "drop -ffp-contract=off" or march_advice(site.build),
-        results = FUSED,
-        cycles = site.estimate:what_if({ change = change }),
-      }
+      return count > 1
+        and {
+          why = ("%d multiplies each feed one add"):format(count),
+          fix = forbidden and "drop -ffp-contract=off" or march_advice(site.build),
+          results = FUSED,
+          cycles = site.estimate:what_if({ change = change }),
+        }
     end,
   },
   {
@@ -212,11 +228,13 @@ void f(int n, double *restrict y, const double *restrict x) {
     check = function(site)
       local by_flag = site.counts.x87 >= 2 and site.build:has("-mfpmath=387")
       local kind = site.counts.x87 >= 2 and (site.build.fortran and "real(8) for real(10)" or "double for long double")
-      return kind and site.counts.flop > 0 and {
-        why = ("%.0f of its %.0f instructions are x87"):format(site.counts.x87, site.counts.instructions),
-        fix = by_flag and "drop -mfpmath=387" or ("use %s, in constants too, if its range is enough"):format(kind),
-        results = "11 bits of precision are lost",
-      }
+      return kind
+        and site.counts.flop > 0
+        and {
+          why = ("%.0f of its %.0f instructions are x87"):format(site.counts.x87, site.counts.instructions),
+          fix = by_flag and "drop -mfpmath=387" or ("use %s, in constants too, if its range is enough"):format(kind),
+          results = "11 bits of precision are lost",
+        }
     end,
   },
 }

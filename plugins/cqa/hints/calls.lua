@@ -46,7 +46,9 @@ end
 ---@param operand bina.Operand
 ---@return string? a key for the register or the stack slot
 local function place_of(operand)
-  return operand.register or operand.base and not operand.index and ("%s%+d"):format(operand.base, operand.displacement or 0) or nil
+  return operand.register
+    or operand.base and not operand.index and ("%s%+d"):format(operand.base, operand.displacement or 0)
+    or nil
 end
 
 ---The constant in a call's second floating-point argument, followed back through copies.
@@ -79,14 +81,22 @@ local function small_power(site)
   if not (call and power and power % 1 == 0 and math.abs(power) >= 2 and math.abs(power) <= 16) then
     return nil
   end
-  local product = ("x * "):rep(math.min(math.abs(power), 4) --[[@as integer]]):sub(1, -4) .. (math.abs(power) > 4 and " ..." or "")
+  local product = ("x * "):rep(math.min(math.abs(power), 4) --[[@as integer]]):sub(1, -4)
+    .. (math.abs(power) > 4 and " ..." or "")
   return {
-    why = ("it calls %s with the constant exponent %g (%s)"):format(call.name, power, bina.hex(call.instruction.address)),
+    why = ("it calls %s with the constant exponent %g (%s)"):format(
+      call.name,
+      power,
+      bina.hex(call.instruction.address)
+    ),
     fix = site.build.fortran and ("write the exponent as an integer: `x**%d`"):format(power)
       or ("multiply in place of the call: `%s`"):format(power < 0 and "1 / (" .. product .. ")" or product),
     results = "last bits may change",
     gain = (site.cycles + POW_CYCLES) / (site.cycles + math.log(math.abs(power), 2)),
-    gain_text = ("a call of pow takes %d cycles or more, and the products %.0f"):format(POW_CYCLES, math.ceil(math.log(math.abs(power), 2))),
+    gain_text = ("a call of pow takes %d cycles or more, and the products %.0f"):format(
+      POW_CYCLES,
+      math.ceil(math.log(math.abs(power), 2))
+    ),
   }
 end
 
@@ -94,7 +104,10 @@ end
 ---@param site cqa.Site
 ---@return boolean
 local function is_regular(site)
-  return site.shape.countable and not site.short and site.arrays[1] ~= nil and #Site.those(site.arrays, Site.is_dense) == #site.arrays
+  return site.shape.countable
+    and not site.short
+    and site.arrays[1] ~= nil
+    and #Site.those(site.arrays, Site.is_dense) == #site.arrays
 end
 
 ---@param site cqa.Site
@@ -122,9 +135,11 @@ end
 ---@param names string
 ---@return cqa.Advice? the gain of dropping a guard that compilers put around an inlined function
 local function guard(site, names)
-  local call = site.loop.block_count > 1 and not site.calling and call_that(site, function(each)
-    return one_of(each, names)
-  end)
+  local call = site.loop.block_count > 1
+    and not site.calling
+    and call_that(site, function(each)
+      return one_of(each, names)
+    end)
   if not call then
     return nil
   end
@@ -136,7 +151,9 @@ local function guard(site, names)
     end)
     table.move({ branch, comparisons[1] }, 1, 2, #checks + 1, checks)
   end
-  local plain = counts.branches < #site.calls * (names:find("mul") and 2 or 1) + 1.5 and counts.irregular < 0.1 and site.estimate.bound ~= "recurrence"
+  local plain = counts.branches < #site.calls * (names:find("mul") and 2 or 1) + 1.5
+    and counts.irregular < 0.1
+    and site.estimate.bound ~= "recurrence"
   local alone = plain and not site.short and counts.bytes_stored > 0 and site.estimate.traffic.far_lines == 0
   return {
     why = ("each result is tested, and a bad one goes to %s (%s), which keeps the loop scalar"):format(call.name, at),
@@ -179,9 +196,13 @@ void f(int n, double *restrict y, const double *restrict x) {
         return nil
       end
       local advice = vector_routine(site, call, assert(one_of(call, MATH)))
-      if not is_regular(site) or site.estimate.path_count > 2 ^ #site.calls or site:carried(function(carried)
-        return carried.kind == "recurrence" and carried.operations > 0
-      end) then
+      if
+        not is_regular(site)
+        or site.estimate.path_count > 2 ^ #site.calls
+        or site:carried(function(carried)
+          return carried.kind == "recurrence" and carried.operations > 0
+        end)
+      then
         advice.fix = "compute the arguments in one loop and the calls in a simple one; then " .. advice.fix
         advice.gain, advice.gain_text = nil, nil
       end
@@ -202,17 +223,23 @@ void f(int n, double *restrict y, const double *restrict x) {
       fixed_flags = "-O3 -march=x86-64-v3",
     },
     check = function(site)
-      local call = site.calling and call_that(site, function(each)
-        return one_of(each, ONE_INSTRUCTION)
-      end)
+      local call = site.calling
+        and call_that(site, function(each)
+          return one_of(each, ONE_INSTRUCTION)
+        end)
       local compares = call and assert(call.name):find("fm[ai][nx]")
       local flags = compares and site.build:missing({ gcc = "-ffinite-math-only -fno-signed-zeros" })
-        or call and not compares and not site.build:chose_isa() and site.build:missing({ gcc = "-march=native", intel = "-xHost" })
-      return call and flags and {
-        why = ("it calls %s (%s)"):format(call.name, bina.hex(call.instruction.address)),
-        fix = (compares and "write `a < b ? a : b`, or build with " or "build with ") .. flags,
-        results = compares and "a NaN is treated differently" or nil,
-      }
+        or call
+          and not compares
+          and not site.build:chose_isa()
+          and site.build:missing({ gcc = "-march=native", intel = "-xHost" })
+      return call
+        and flags
+        and {
+          why = ("it calls %s (%s)"):format(call.name, bina.hex(call.instruction.address)),
+          fix = (compares and "write `a < b ? a : b`, or build with " or "build with ") .. flags,
+          results = compares and "a NaN is treated differently" or nil,
+        }
     end,
   },
   {
@@ -279,15 +306,24 @@ void f(int n, double *restrict y, const double *restrict x) {
 }]],
     },
     check = function(site)
-      local call = site.counts.calls >= 1 and site.counts.vectorizable > 0 and call_that(site, function(each)
-        local callee = each.callee
-        return callee and callee.loop_count == 0 and callee.instruction_count <= 60 and not callee:calls()()
-      end)
-      return call and is_regular(site) and {
-        why = ("it calls %s, which has only %d instructions"):format(bina.demangle(call.name or ""), assert(call.callee).instruction_count),
-        fix = (site.build.fortran and "put the function in the caller's module" or "define the function `static inline` where the loop sees it")
-          .. site.build:clause(", or build with %s", { gcc = "-flto", intel = "-ipo" }),
-      }
+      local call = site.counts.calls >= 1
+        and site.counts.vectorizable > 0
+        and call_that(site, function(each)
+          local callee = each.callee
+          return callee and callee.loop_count == 0 and callee.instruction_count <= 60 and not callee:calls()()
+        end)
+      return call
+        and is_regular(site)
+        and {
+          why = ("it calls %s, which has only %d instructions"):format(
+            bina.demangle(call.name or ""),
+            assert(call.callee).instruction_count
+          ),
+          fix = (
+            site.build.fortran and "put the function in the caller's module"
+            or "define the function `static inline` where the loop sees it"
+          ) .. site.build:clause(", or build with %s", { gcc = "-flto", intel = "-ipo" }),
+        }
     end,
   },
 }

@@ -49,7 +49,10 @@ local function members_text(site, stream)
   end
   for _, access in ipairs(stream.accesses) do
     local offset = variable and offsets[access.instruction.address]
-    local name = variable and offset and offset < PAGE / 2 and loop.binary:member_path(variable.type, offset):match("%.([%w_]+)$")
+    local name = variable
+      and offset
+      and offset < PAGE / 2
+      and loop.binary:member_path(variable.type, offset):match("%.([%w_]+)$")
     if name and not names[name] then
       names[#names + 1], names[name] = "`" .. name .. "`", true
     end
@@ -132,8 +135,12 @@ void f(int n, double *restrict x, const double *restrict vx, double dt) {
     },
     check = function(site)
       local traffic = site.estimate.traffic
-      local sparse = site.counts.flop > 0 and traffic.read + traffic.updated + traffic.written >= 24 and not site.calling
-        and traffic.indirect == 0 and not site.short and not site.misorder
+      local sparse = site.counts.flop > 0
+        and traffic.read + traffic.updated + traffic.written >= 24
+        and not site.calling
+        and traffic.indirect == 0
+        and not site.short
+        and not site.misorder
         and Site.those(site.arrays, function(stream)
           local is_sparse = type(stream.stride) == "number" and math.abs(stream.stride) >= 3 * Site.used_bytes(stream)
           return is_sparse and site:always(stream.accesses[1].instruction)
@@ -152,7 +159,8 @@ void f(int n, double *restrict x, const double *restrict vx, double dt) {
           Site.used_bytes(stream),
           members_text(site, stream)
         ),
-        fix = is_column and "store the array with its indices in the other order, or copy the column once if it is used often"
+        fix = is_column
+            and "store the array with its indices in the other order, or copy the column once if it is used often"
           or "keep one array for each field (a structure of arrays), or move the fields that it uses to an array of their own",
         before = site.estimate.levels.L2,
         cycles = cycles_moving(site, "L2", core, function(each)
@@ -182,13 +190,14 @@ void f(int n, double *restrict y, const double *restrict x) {
       fixed_flags = "-O3",
     },
     check = function(site)
-      return site.cause == "unknown-stride" and {
-        why = "an access advances by an amount that is in a register",
-        fix = site.build.fortran and "if the array is contiguous, give the dummy argument the `contiguous` attribute"
-          or "if the stride is mostly 1, test for that and write a loop for it",
-        cycles = site:cycles_vectorized(),
-        basis = "at stride 1",
-      }
+      return site.cause == "unknown-stride"
+        and {
+          why = "an access advances by an amount that is in a register",
+          fix = site.build.fortran and "if the array is contiguous, give the dummy argument the `contiguous` attribute"
+            or "if the stride is mostly 1, test for that and write a loop for it",
+          cycles = site:cycles_vectorized(),
+          basis = "at stride 1",
+        }
     end,
   },
   {
@@ -220,15 +229,20 @@ void f(int n, float *restrict y, const float *restrict x, const int *restrict k)
       end)
       local names, first = site:names(indirect)
       local worst = site.estimate:worst_levels()
-      return indirect[1] and worst and {
-        why = ("%s at an address that the loop loads (%s)"):format(
-          names and "it reaches " .. names or "it works",
-          bina.hex(indirect[1].accesses[1].instruction.address)
-        ),
-        fix = "copy the elements to a dense array if they are used more than once, or order the data as the indices go",
-        gain_text = ("an iteration takes %.1f cycles if they are in L1, and %.0f if in RAM"):format(site.cycles, worst.RAM),
-        data = first,
-      }
+      return indirect[1]
+        and worst
+        and {
+          why = ("%s at an address that the loop loads (%s)"):format(
+            names and "it reaches " .. names or "it works",
+            bina.hex(indirect[1].accesses[1].instruction.address)
+          ),
+          fix = "copy the elements to a dense array if they are used more than once, or order the data as the indices go",
+          gain_text = ("an iteration takes %.1f cycles if they are in L1, and %.0f if in RAM"):format(
+            site.cycles,
+            worst.RAM
+          ),
+          data = first,
+        }
     end,
   },
   {
@@ -246,18 +260,24 @@ void f(int n, float *restrict y, const float *restrict x, const int *restrict k)
         return (call.name or ""):find("internal_pack$")
       end)[1]
       local parent = site.loop.parent
-      local copies_in = parent and only_copies(site) and site.arrays[1].stores + site.arrays[2].stores > 0
+      local copies_in = parent
+        and only_copies(site)
+        and site.arrays[1].stores + site.arrays[2].stores > 0
         and #Site.those(site.arrays, function(stream)
           return stream.stores > 0 and Site.is_dense(stream) or stream.loads > 0 and not Site.is_dense(stream)
         end) == 2
         and holds_temporary(parent)
-      return (packs or copies_in) and {
-        why = packs and ("each iteration calls %s"):format(packs.name)
-          or "each pass of the loop around it calls malloc, copies a strided section in this loop, and calls free",
-        fix = "give the dummy argument an assumed shape, as in `x(:)`, or work on the array in place"
-          .. site.build:clause("; %s lists such copies", { gcc = "-Warray-temporaries", intel = "-check=arg_temp_created" }),
-        at = packs and packs.instruction or nil,
-      }
+      return (packs or copies_in)
+        and {
+          why = packs and ("each iteration calls %s"):format(packs.name)
+            or "each pass of the loop around it calls malloc, copies a strided section in this loop, and calls free",
+          fix = "give the dummy argument an assumed shape, as in `x(:)`, or work on the array in place"
+            .. site.build:clause(
+              "; %s lists such copies",
+              { gcc = "-Warray-temporaries", intel = "-check=arg_temp_created" }
+            ),
+          at = packs and packs.instruction or nil,
+        }
     end,
   },
   {
@@ -282,11 +302,16 @@ void f(int n, float *restrict y, const float *restrict x) {
       fill = "float",
     },
     check = function(site)
-      return site.counts.split_stores > 0 and not site.short and {
-        why = ("in each iteration %.2g stores and %.2g loads are split"):format(site.counts.split_stores, site.counts.split_loads),
-        fix = "allocate on 64 bytes, and pad the array or peel iterations so that the first store is aligned",
-        cycles = site.estimate:what_if({ aligned = true }),
-      }
+      return site.counts.split_stores > 0
+        and not site.short
+        and {
+          why = ("in each iteration %.2g stores and %.2g loads are split"):format(
+            site.counts.split_stores,
+            site.counts.split_loads
+          ),
+          fix = "allocate on 64 bytes, and pad the array or peel iterations so that the first store is aligned",
+          cycles = site.estimate:what_if({ aligned = true }),
+        }
     end,
   },
 }

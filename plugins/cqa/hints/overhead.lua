@@ -55,18 +55,22 @@ return {
       local more = 2 * in_vectors > #spills and vector == 16 and site.settings["vector-bits"] == 512
       local cycles = spills[1] and #site.calls == 0 and site:cycles_with(spills, "unload")
       -- Heavy spilling is worth knowing of even while something else bounds the loop.
-      local is_masked = cycles and site.cycles < 1.1 * cycles and 5 * #spills >= #site.instructions and site.counts.stack_stores >= 4
-      return cycles and {
-        why = ("%d of its %d instructions use the stack, and all %s registers are taken"):format(
-          #spills,
-          #site.instructions,
-          general >= 15 and not (vector >= 16 and 2 * in_vectors > #spills) and "general" or "vector"
-        ),
-        fix = "split the loop in two that each keep fewer values, or unroll it less"
-          .. (more and "; AVX-512 (-march=x86-64-v4) has 32 vector registers" or ""),
-        cycles = not is_masked and cycles or nil,
-        gain_text = is_masked and "little on this processor, by the model, until its other bottleneck is gone" or nil,
-      }
+      local is_masked = cycles
+        and site.cycles < 1.1 * cycles
+        and 5 * #spills >= #site.instructions
+        and site.counts.stack_stores >= 4
+      return cycles
+        and {
+          why = ("%d of its %d instructions use the stack, and all %s registers are taken"):format(
+            #spills,
+            #site.instructions,
+            general >= 15 and not (vector >= 16 and 2 * in_vectors > #spills) and "general" or "vector"
+          ),
+          fix = "split the loop in two that each keep fewer values, or unroll it less"
+            .. (more and "; AVX-512 (-march=x86-64-v4) has 32 vector registers" or ""),
+          cycles = not is_masked and cycles or nil,
+          gain_text = is_masked and "little on this processor, by the model, until its other bottleneck is gone" or nil,
+        }
     end,
   },
   {
@@ -94,11 +98,12 @@ void f(int n, double *restrict y, const double *restrict x) {
         return nil
       end
       local cycles = site.estimate:what_if({ clean = true })
-      return site.cycles > 1.3 * cycles and {
-        why = ("about %.0f of its %.0f instructions are scalar integer work"):format(integer, counts.instructions),
-        fix = "walk the arrays with plain increasing indices of the pointer's width, and treat the edges outside the loop",
-        cycles = cycles,
-      }
+      return site.cycles > 1.3 * cycles
+        and {
+          why = ("about %.0f of its %.0f instructions are scalar integer work"):format(integer, counts.instructions),
+          fix = "walk the arrays with plain increasing indices of the pointer's width, and treat the edges outside the loop",
+          cycles = cycles,
+        }
     end,
   },
   {
@@ -133,7 +138,10 @@ void f(int n, float *restrict y, const float (*restrict x)[528]) {
       end
       local without = site:cycles_with(again, "unload")
       return {
-        why = ("%d of its %d accesses go to the same addresses in each pass of the outer loop"):format(#again, accesses),
+        why = ("%d of its %d accesses go to the same addresses in each pass of the outer loop"):format(
+          #again,
+          accesses
+        ),
         fix = "unroll the outer loop by 4 and join the copies of this one (unroll and jam)"
           .. (site.build.compiler == "intel" and ", as `#pragma unroll_and_jam(4)` does" or ""),
         cycles = (site.cycles + 3 * without * #again / accesses) / 4,
@@ -174,7 +182,12 @@ void f(int n, long *sum, const long *x) {
       return {
         why = ("2 of its %.0f issue slots go to the counter and the branch"):format(site.counts.slots),
         fix = ("put `%s` before the loop"):format(pragma),
-        cycles = math.max((site.counts.slots - 1.5) / site.settings["issue-width"], bounds.stores or 0, bounds.ports * 0.75, bounds.recurrence or 0),
+        cycles = math.max(
+          (site.counts.slots - 1.5) / site.settings["issue-width"],
+          bounds.stores or 0,
+          bounds.ports * 0.75,
+          bounds.recurrence or 0
+        ),
       }
     end,
   },
@@ -196,11 +209,15 @@ void f(int n, double *restrict y, double *restrict z, const double *restrict x, 
     },
     check = function(site)
       local branches = site.counts.branches > 1 and not site.calling and site:at(site.shape.fixed_branches)
-      return branches and branches[1] and site.shape.countable and not site.short and {
-        why = ("nothing in the loop changes the condition at %s"):format(Site.places(branches)),
-        fix = "test it before the loop, and write a loop for each case"
-          .. site.build:clause(", as %s does for small loops", { gcc = "-O3", intel = "-O3" }),
-      }
+      return branches
+        and branches[1]
+        and site.shape.countable
+        and not site.short
+        and {
+          why = ("nothing in the loop changes the condition at %s"):format(Site.places(branches)),
+          fix = "test it before the loop, and write a loop for each case"
+            .. site.build:clause(", as %s does for small loops", { gcc = "-O3", intel = "-O3" }),
+        }
     end,
   },
   {
@@ -222,18 +239,26 @@ void f(int n, int *total, const int *restrict x) {
       fill = "int",
     },
     check = function(site)
-      local atomics = Site.those(site.counts.atomics > 0 and not site.calling and site.instructions or {}, function(insn)
-        return insn.atomic and not insn.mnemonic:find("^c?m?p?x") 
-      end)
+      local atomics = Site.those(
+        site.counts.atomics > 0 and not site.calling and site.instructions or {},
+        function(insn)
+          return insn.atomic and not insn.mnemonic:find("^c?m?p?x")
+        end
+      )
       local fixed = Site.those(atomics[1] and site.streams or {}, function(stream)
         return stream.stride == 0 and stream.accesses[1].instruction == atomics[1]
       end)
-      return fixed[1] and site.shape.countable and {
-        why = ("the locked %s at %s has the same address each time"):format(atomics[1].mnemonic, Site.places(atomics)),
-        fix = "count in a local variable and update the shared one after the loop, as an OpenMP `reduction` does",
-        cycles = site:cycles_with(atomics, "add r64,r64"),
-        basis = "one thread",
-      }
+      return fixed[1]
+        and site.shape.countable
+        and {
+          why = ("the locked %s at %s has the same address each time"):format(
+            atomics[1].mnemonic,
+            Site.places(atomics)
+          ),
+          fix = "count in a local variable and update the shared one after the loop, as an OpenMP `reduction` does",
+          cycles = site:cycles_with(atomics, "add r64,r64"),
+          basis = "one thread",
+        }
     end,
   },
   {
@@ -261,15 +286,17 @@ void f(int n, float *restrict y, const float *restrict x) { /* the arrays are pa
     check = function(site)
       local group = site.loop.role == "remainder" and site.loop.source_loop
       local main = group and group.main.innermost and site.estimate.analyst:loop(group.main)
-      return main and main.traffic.elements > site.estimate.traffic.elements and {
-        why = ("it takes %.2f cycles for an element, and %s takes %.2f"):format(
-          site.cycles / site.estimate.traffic.elements,
-          main.loop.id,
-          main.cycles / main.traffic.elements
-        ),
-        fix = ("if the loop is short, make its length a constant or a multiple of %d"):format(main.traffic.elements)
-          .. site.build:clause(", or build with %s", { gcc = "-fprofile-use", intel = "-prof-use" }),
-      }
+      return main
+        and main.traffic.elements > site.estimate.traffic.elements
+        and {
+          why = ("it takes %.2f cycles for an element, and %s takes %.2f"):format(
+            site.cycles / site.estimate.traffic.elements,
+            main.loop.id,
+            main.cycles / main.traffic.elements
+          ),
+          fix = ("if the loop is short, make its length a constant or a multiple of %d"):format(main.traffic.elements)
+            .. site.build:clause(", or build with %s", { gcc = "-fprofile-use", intel = "-prof-use" }),
+        }
     end,
   },
 }

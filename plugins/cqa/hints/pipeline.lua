@@ -11,7 +11,9 @@ void f(int n, long *restrict y, const long *restrict x) {
 local function merges(insn)
   local operands = insn.operands
   local counts_bits = insn.mnemonic:find("cnt$")
-  local scalar = insn.mnemonic:find("^v?cvt.*2s[sd]$") or insn.mnemonic:find("^v?sqrts") or insn.mnemonic:find("^v?rounds")
+  local scalar = insn.mnemonic:find("^v?cvt.*2s[sd]$")
+    or insn.mnemonic:find("^v?sqrts")
+    or insn.mnemonic:find("^v?rounds")
   local source = operands[#operands].kind == "immediate" and operands[#operands - 1] or operands[#operands]
   return (counts_bits or scalar) and source.register ~= operands[#operands > 2 and 2 or 1].register or false
 end
@@ -37,11 +39,13 @@ void f(int n, volatile int *pair, long *restrict y, const int *restrict x) {
     },
     check = function(site)
       local loads = site.counts.stalls > 0 and not site.calling and site:noted("stalls")
-      return loads and loads[1] and {
-        why = ("the load at %s cannot be forwarded from the store that it overlaps"):format(Site.places(loads)),
-        fix = "read the value at the width at which it was written, or put it together in registers",
-        cycles = site:cycles_with(loads, "unload"),
-      }
+      return loads
+        and loads[1]
+        and {
+          why = ("the load at %s cannot be forwarded from the store that it overlaps"):format(Site.places(loads)),
+          fix = "read the value at the width at which it was written, or put it together in registers",
+          cycles = site:cycles_with(loads, "unload"),
+        }
     end,
   },
   {
@@ -71,15 +75,20 @@ void f(int n, double *restrict y, const double *restrict x) {
     check = function(site)
       local waiting = {}
       for _, link in ipairs(site.estimate.bound == "recurrence" and not site.calling and site.estimate.main.chain or {}) do
-        local insn = (link.class == "convert" or link.class == "sqrt" or link.class == "bits") and site:at({ link.address })[1]
+        local insn = (link.class == "convert" or link.class == "sqrt" or link.class == "bits")
+          and site:at({ link.address })[1]
         local kept = insn and insn.operands[insn.mnemonic:find("^v") and 2 or 1]
         waiting[#waiting + 1] = kept and kept.register == link.through and merges(insn) and insn or nil
       end
-      return waiting[1] and {
-        why = ("%s at %s is on the critical chain only through its destination"):format(waiting[1].mnemonic, Site.places(waiting)),
-        fix = "clear the destination first, or use the packed form; a newer compiler or -mtune for this core does so",
-        cycles = site:cycles_with(waiting, "fresh"),
-      }
+      return waiting[1]
+        and {
+          why = ("%s at %s is on the critical chain only through its destination"):format(
+            waiting[1].mnemonic,
+            Site.places(waiting)
+          ),
+          fix = "clear the destination first, or use the packed form; a newer compiler or -mtune for this core does so",
+          cycles = site:cycles_with(waiting, "fresh"),
+        }
     end,
   },
   {
@@ -102,17 +111,20 @@ void f(int n, double *restrict y, const double *restrict x) {
       uarch = "skylake",
     },
     check = function(site)
-      local flags = site.estimate.main.erratum and site.estimate.bound:find("decoder$") and not site.calling
+      local flags = site.estimate.main.erratum
+        and site.estimate.bound:find("decoder$")
+        and not site.calling
         and site.build:missing({
           gcc = "-Wa,-mbranches-within-32B-boundaries",
           clang = "-mbranches-within-32B-boundaries",
           intel = "-mbranches-within-32B-boundaries",
         })
-      return flags and {
-        why = "the loop runs from the decoders, which are its bottleneck",
-        fix = "build with " .. flags,
-        cycles = site.estimate:what_if({ aligned = true }),
-      }
+      return flags
+        and {
+          why = "the loop runs from the decoders, which are its bottleneck",
+          fix = "build with " .. flags,
+          cycles = site.estimate:what_if({ aligned = true }),
+        }
     end,
   },
   {
@@ -135,11 +147,19 @@ void f(int n, double *restrict y, const double *restrict x) {
       uarch = "skylake",
     },
     check = function(site)
-      return site.counts.lcp > 0 and site.estimate.bound == "predecoder" and site.settings["lcp-stall"] > 0 and {
-        why = ("%.0f instructions have a 16-bit immediate, and the predecoder is the bottleneck"):format(site.counts.lcp),
-        fix = "compute in int and store 16 bits, or keep the constants in variables",
-        cycles = math.max(site.estimate:next_bottleneck(), site.cycles - site.counts.lcp * site.settings["lcp-stall"]),
-      }
+      return site.counts.lcp > 0
+        and site.estimate.bound == "predecoder"
+        and site.settings["lcp-stall"] > 0
+        and {
+          why = ("%.0f instructions have a 16-bit immediate, and the predecoder is the bottleneck"):format(
+            site.counts.lcp
+          ),
+          fix = "compute in int and store 16 bits, or keep the constants in variables",
+          cycles = math.max(
+            site.estimate:next_bottleneck(),
+            site.cycles - site.counts.lcp * site.settings["lcp-stall"]
+          ),
+        }
     end,
   },
   {
@@ -160,14 +180,19 @@ void f(int n, double *restrict y, const double *restrict x) {
     },
     check = function(site)
       local extra = site.counts.unlaminated
-      return extra > 0 and (site.estimate.bound == "issue" or site.estimate.bound == "loop-buffer") and {
-        why = ("%s and issue is the bottleneck (%s)"):format(
-          extra > 1 and ("%.0f instructions are split in two,"):format(extra) or "an instruction is split in two,",
-          Site.places(site:noted("unlaminated"))
-        ),
-        fix = "advance a pointer for each array in place of one index",
-        cycles = math.max(site.estimate:next_bottleneck(), (site.counts.slots - extra) / site.settings["issue-width"]),
-      }
+      return extra > 0
+        and (site.estimate.bound == "issue" or site.estimate.bound == "loop-buffer")
+        and {
+          why = ("%s and issue is the bottleneck (%s)"):format(
+            extra > 1 and ("%.0f instructions are split in two,"):format(extra) or "an instruction is split in two,",
+            Site.places(site:noted("unlaminated"))
+          ),
+          fix = "advance a pointer for each array in place of one index",
+          cycles = math.max(
+            site.estimate:next_bottleneck(),
+            (site.counts.slots - extra) / site.settings["issue-width"]
+          ),
+        }
     end,
   },
   {
@@ -189,10 +214,15 @@ void f(int n) {
     },
     check = function(site)
       local mixed = site.counts.legacy_simd > 0 and site.counts.wide_simd > 0 and site.settings["macro-ops"] == 0
-      return mixed and not site.loop:instructions({ mnemonic = "vzeroupper" })() and {
-        why = ("it has %.0f SSE instructions and %.0f of 256 bits or more"):format(site.counts.legacy_simd, site.counts.wide_simd),
-        fix = "build all the code of this loop for AVX, and give its inline assembly the v forms",
-      }
+      return mixed
+        and not site.loop:instructions({ mnemonic = "vzeroupper" })()
+        and {
+          why = ("it has %.0f SSE instructions and %.0f of 256 bits or more"):format(
+            site.counts.legacy_simd,
+            site.counts.wide_simd
+          ),
+          fix = "build all the code of this loop for AVX, and give its inline assembly the v forms",
+        }
     end,
   },
   {
@@ -213,17 +243,22 @@ void f(int n, unsigned long *restrict y, const unsigned *restrict x) {
     },
     check = function(site)
       local heavy = {}
-      for _, row in ipairs(site.counts.microcoded > 0 and site.estimate.analyst:loop(site.loop, true).main.listing or {}) do
+      for _, row in
+        ipairs(site.counts.microcoded > 0 and site.estimate.analyst:loop(site.loop, true).main.listing or {})
+      do
         heavy[#heavy + 1] = row.slots > 4 and row.address or nil
       end
       local found = Site.those(site:at(heavy), function(insn)
         return insn.class ~= "div" and not insn.atomic and not insn.repeated
       end)
-      return found[1] and not site.calling and {
-        why = ("%s at %s is microcoded on this processor"):format(found[1].mnemonic, Site.places(found)),
-        fix = "do the same with simple instructions" .. site.build:clause("; %s lets the compiler choose", { gcc = "-mtune=native" }),
-        cycles = site:cycles_with(found, "add r64,r64"),
-      }
+      return found[1]
+        and not site.calling
+        and {
+          why = ("%s at %s is microcoded on this processor"):format(found[1].mnemonic, Site.places(found)),
+          fix = "do the same with simple instructions"
+            .. site.build:clause("; %s lets the compiler choose", { gcc = "-mtune=native" }),
+          cycles = site:cycles_with(found, "add r64,r64"),
+        }
     end,
   },
 }

@@ -7,10 +7,12 @@ local OPERATORS = { add = "+", mul = "*" }
 ---@param site cqa.Site
 ---@return string
 local function scalar_evidence(site)
-  return ("it handles %s at a time, in %s with unit stride"):format(
-    site.estimate.traffic.elements > 1 and "each element apart" or "one element",
-    bina.text.plural(#site.arrays, "array")
-  ):gsub("apart at a time", "apart")
+  return ("it handles %s at a time, in %s with unit stride")
+    :format(
+      site.estimate.traffic.elements > 1 and "each element apart" or "one element",
+      bina.text.plural(#site.arrays, "array")
+    )
+    :gsub("apart at a time", "apart")
 end
 
 ---@param site cqa.Site
@@ -146,17 +148,20 @@ void f(int n, double *sum, const double *x) {
     },
     check = function(site)
       local cause = site.counts.scalar_float > 0 and site.cause
-      local waits = site.estimate.bound == "recurrence" and (cause == "indirection" or cause == "stride" or cause == "unknown-stride")
-      local carried = (cause == "reduction" or waits) and site:carried(function(each)
-        return each.float and not each.packed and not each.memory and each.class ~= "logic"
-      end)
+      local waits = site.estimate.bound == "recurrence"
+        and (cause == "indirection" or cause == "stride" or cause == "unknown-stride")
+      local carried = (cause == "reduction" or waits)
+        and site:carried(function(each)
+          return each.float and not each.packed and not each.memory and each.class ~= "logic"
+        end)
       if not carried then
         return nil
       end
       local chain = operations_of(site, carried)
       local first = chain[1]
       local name, operator = Site.name_in(first, first.operands[1].register), operator_of(carried, first)
-      local flags = OPERATORS[carried.class] and "-fassociative-math -fno-signed-zeros -fno-trapping-math" or "-ffast-math"
+      local flags = OPERATORS[carried.class] and "-fassociative-math -fno-signed-zeros -fno-trapping-math"
+        or "-ffast-math"
       return {
         why = ("%s %s one chain through %s (%s)"):format(
           #chain > 1 and #chain .. " " .. first.mnemonic or "the " .. first.mnemonic,
@@ -165,10 +170,12 @@ void f(int n, double *sum, const double *x) {
           Site.places(chain)
         ),
         fix = site.build:simd(("reduction(%s:%s)"):format(operator, name or "..."))
-          .. (site.build:has("-ffast-math") and "" or site.build:clause(", or build with -O3 %s", { gcc = flags }):gsub(
-            "%-O3 ",
-            site.build:vectorizes() and "" or "%0"
-          )),
+          .. (
+            site.build:has("-ffast-math") and ""
+            or site.build
+              :clause(", or build with -O3 %s", { gcc = flags })
+              :gsub("%-O3 ", site.build:vectorizes() and "" or "%0")
+          ),
         results = OPERATORS[carried.class] and "rounding changes" or "a NaN may be treated differently",
         cycles = cause == "reduction" and site:cycles_vectorized()
           or math.max(site.estimate:what_if({ independent = true }), site.cycles / 4),
@@ -200,17 +207,23 @@ void f(int n, vector *sum, const vector *x) {
     },
     check = function(site)
       local waits = site.estimate.bound == "recurrence" and site.vector and site.counts.packed_float > 0
-      local carried = waits and not site.short and site:carried(function(each)
-        return each.packed and each.float
-      end)
+      local carried = waits
+        and not site.short
+        and site:carried(function(each)
+          return each.packed and each.float
+        end)
       if not (carried and carried.kind == "reduction" and not carried.memory and #site.shape.carried < 4) then
         return nil
       end
       local pragma = site.build.compiler == "clang" and ", or put `#pragma clang loop interleave_count(4)` before it"
-      local flags = site.build:has("-ffast-math") and site.build.compiler == "gcc"
+      local flags = site.build:has("-ffast-math")
+        and site.build.compiler == "gcc"
         and site.build:clause(", or build with %s", { gcc = "-funroll-loops -fvariable-expansion-in-unroller" })
       return {
-        why = ("each iteration waits %.3g cycles for the last (%s)"):format(site.cycles, Site.places(operations_of(site, carried))),
+        why = ("each iteration waits %.3g cycles for the last (%s)"):format(
+          site.cycles,
+          Site.places(operations_of(site, carried))
+        ),
         fix = "keep four partial results and join them after the loop" .. (pragma or flags or ""),
         results = "rounding changes",
         cycles = math.max(site.estimate:what_if({ independent = true }), site.cycles / 4),
@@ -250,12 +263,17 @@ void f(int n, int *sum, const int *x) {
       end
       local names, first = site:names(cells)
       local exact = site.counts.scalar_float == 0
-      return cells[1] and {
-        why = ("every iteration writes it to the same address (%s)"):format(Site.places(accesses)),
-        fix = ("accumulate in a local variable, and store it to %s after the loop"):format(names or "memory"),
-        cycles = site:cycles_with(accesses, "unload", exact and { widen = site.width, integers = true } or { aligned = true }),
-        data = first,
-      }
+      return cells[1]
+        and {
+          why = ("every iteration writes it to the same address (%s)"):format(Site.places(accesses)),
+          fix = ("accumulate in a local variable, and store it to %s after the loop"):format(names or "memory"),
+          cycles = site:cycles_with(
+            accesses,
+            "unload",
+            exact and { widen = site.width, integers = true } or { aligned = true }
+          ),
+          data = first,
+        }
     end,
   },
   {
@@ -291,11 +309,14 @@ void f(int n, double *restrict y, const double *restrict x) {
         return insn.mnemonic:find("^jn?[bl]") or insn.mnemonic:find("^jn?s")
       end)
       local cost, select = site.settings.mispredict / 2, site.build.fortran and "merge(a, b, test)" or "test ? a : b"
-      return branches[1] and {
-        why = ("the branch at %s orders values that the loop loads"):format(Site.places(branches)),
-        fix = ("if it goes either way, assign in every iteration: `%s`, min or max"):format(select),
-        gain_text = ("about %.0f cycles for each such branch if the data is random; none if it is sorted"):format(cost),
-      }
+      return branches[1]
+        and {
+          why = ("the branch at %s orders values that the loop loads"):format(Site.places(branches)),
+          fix = ("if it goes either way, assign in every iteration: `%s`, min or max"):format(select),
+          gain_text = ("about %.0f cycles for each such branch if the data is random; none if it is sorted"):format(
+            cost
+          ),
+        }
     end,
   },
 }
