@@ -272,7 +272,7 @@ end
 
 --- Runs another module on the same input, with the same selection, and returns all its records.
 ---@param name string
----@param call? { options: table?, operands: string[]?, binary: bina.Binary? } what is to differ
+---@param call? { options: table?, operands: string[]?, binary: bina.Binary?, functions: table<bina.Function, true>? }
 ---@return bina.Records
 function Context:call(name, call)
   call = call or {}
@@ -286,7 +286,7 @@ function Context:call(name, call)
   end
   options.format = "records"
   local other = Context.new(plugin, options, call.operands or self.operands)
-  other.selection.check = function() end -- the caller may ask of several binaries, and few will match
+  other.selection.only, other.selection.lenient = call.functions, true
   if not call.operands then
     other.binary = rawget(self, "binary")
       or self.folder and not (plugin.record or plugin.folders) and self.binary

@@ -109,6 +109,8 @@ end
 ---@class bina.Selection
 ---@field by_function bina.Selector[]
 ---@field by_loop bina.Selector[]
+---@field only table<bina.Function, true>? a calling module's further choice
+---@field lenient boolean? no match is no error, as when a module asks another about each library
 ---@field found table<bina.Function, table<bina.Loop, true>|false>
 local Selection = {}
 Selection.__index = Selection
@@ -129,7 +131,7 @@ end
 --- Whether -f or -l was given.
 ---@return boolean
 function Selection:narrows()
-  return #self.by_function + #self.by_loop > 0
+  return #self.by_function + #self.by_loop > 0 or self.only ~= nil
 end
 
 --- The set of the loops that -l names in a function, or false.
@@ -152,6 +154,9 @@ end
 ---@param fn bina.Function
 ---@return boolean
 function Selection:has_function(fn)
+  if self.only and not self.only[fn] then
+    return false
+  end
   local named = #self.by_function == 0
   for _, selector in ipairs(self.by_function) do
     selector.tried = true
@@ -178,7 +183,7 @@ function Selection:check()
   for _, selectors in ipairs({ self.by_function, self.by_loop }) do
     for _, selector in ipairs(selectors) do
       local noun = selector.option == "-f" and "function" or "loop"
-      if selector.tried and not selector.matched then
+      if selector.tried and not selector.matched and not self.lenient then
         bina.fail("%s %s matches no %s; `bina -m %ss` lists them", selector.option, selector.text, noun, noun)
       end
     end

@@ -1,0 +1,3 @@
+export const memory = () => [];
+/** @param {any} _ */
+export const reuseCard = (_) => undefined;
