@@ -79,7 +79,7 @@ test:
 
 # Runs the tests and installs nothing. SPEC=test/spec/cli_spec.lua runs one file.
 UNITS := $(patsubst test/unit/%.c,$(BUILD)/test/%,$(wildcard test/unit/*_test.c))
-SPEC ?= $(wildcard test/spec/*_spec.lua) $(UNITS)
+SPEC ?= $(wildcard test/browser/*_test.mjs test/spec/*_spec.lua) $(UNITS)
 check: all $(filter $(UNITS),$(SPEC))
 	@test/run $(BUILD) $(SPEC)
 

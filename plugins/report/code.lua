@@ -45,7 +45,8 @@ local function model_loops(ctx, index, functions)
   end
   index.findings = {}
   for _, binary in ipairs(order) do
-    local records = gather.try(ctx, index, "cqa", { binary = binary, functions = sets[binary], options = { verbose = true } })
+    local records =
+      gather.try(ctx, index, "cqa", { binary = binary, functions = sets[binary], options = { verbose = true } })
     for _, loop in ipairs(records and records.loops or {}) do
       estimates[loop.id] = loop
     end
@@ -103,7 +104,8 @@ local function calls_among(index, functions)
   end
   for module, field in pairs({ sample = "share", profile = "count" }) do
     for _, call in ipairs((index.modules[module] or {}).calls or {}) do
-      local found = edge(by_name[call.object .. call.caller], by_name[(call.callee_object or "") .. (call.callee or "")])
+      local found =
+        edge(by_name[call.object .. call.caller], by_name[(call.callee_object or "") .. (call.callee or "")])
       found[field] = (found[field] or 0) + call[field]
     end
   end
@@ -156,7 +158,8 @@ function code.add(ctx, index, chunks, budget)
     local object, numbers, estimates = fn.binary.path, {}, bina.json.object({})
     for loop in fn:loops() do
       local row = loop_row(loop, known)
-      row.owner, row.parent, numbers[loop], estimates[row.id] = i - 1, numbers[loop.parent], #index.loops, known.estimates[row.id]
+      row.owner, row.parent, numbers[loop], estimates[row.id] =
+        i - 1, numbers[loop.parent], #index.loops, known.estimates[row.id]
       table.insert(index.loops, row)
     end
     local key = object .. bina.hex(fn.address)
@@ -164,7 +167,8 @@ function code.add(ctx, index, chunks, budget)
     local detail = listing(fn, { counts = counts, shares = shares[object] or {} }, numbers, not ctx.options.no_source)
     detail.estimates = estimates
     local row = { shown = fn.demangled, object = object, blocks = fn.block_count, place = chunks:add(detail) }
-    row.share, row.inside, row.calls, row.work = time.charged, time.share_with_callees, counts and counts.calls, counts and counts.share
+    row.share, row.inside, row.calls, row.work =
+      time.charged, time.share_with_callees, counts and counts.calls, counts and counts.share
     index.functions[i] = bina.describe(fn, row)
     row.file, row.line = fn.file, fn.line
     producers[fn.binary == program and (fn.unit or {}).producer or ""] = true

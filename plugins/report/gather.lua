@@ -88,7 +88,7 @@ function gather.index(ctx, given)
       given[name] = given[name] or gather.try(ctx, index, named[plugin] or name)
     elseif compares and not given.diff then
       local ok, records = pcall(ctx.call, ctx, name) -- the last two runs may have nothing to compare
-      given.diff = ok and records or nil
+      given[name] = ok and records or nil
     end
     index.runs[#index.runs + 1] = has_run and describe_run(ctx, name) or nil
     if given[name] then

@@ -74,7 +74,8 @@ return function(fn, measures, loop_numbers, with_text)
       instructions[#instructions + 1] = instruction_of(insn, files, names, measures.shares)
     end
     numbers[block] = #blocks
-    blocks[#blocks + 1] = { loop = loop_numbers[block.loop], count = counts[bina.hex(block.address)], instructions = instructions }
+    blocks[#blocks + 1] =
+      { loop = loop_numbers[block.loop], count = counts[bina.hex(block.address)], instructions = instructions }
   end
   for block in fn:blocks() do
     blocks[numbers[block] + 1].idom = numbers[block.idom]

@@ -23,6 +23,8 @@
  * @property {string} id
  * @property {string} shown
  * @property {string} header
+ * @property {string} [file]
+ * @property {number} [line]
  * @property {number} owner a position in `functions`
  * @property {number} [parent] a position in `loops`
  * @typedef {LoopLinks & Row} Loop with the main figures of `cqa`, `sample` and `profile`

@@ -52,6 +52,15 @@ export function s(spec, { title, ...attributes } = {}, ...content) {
  */
 export const card = (title, ...content) => h("section.card", {}, title && h("h2", {}, title), ...content);
 
+/**
+ * Text in which `this` is code, as findings write it.
+ * @param {unknown} text
+ */
+export const prose = (text) =>
+  String(text)
+    .split(/`([^`]+)`/)
+    .map((part, i) => (i % 2 ? h("code", {}, part) : part));
+
 /** @param {Content[]} cards */
 export const grid = (...cards) => h("div.grid", {}, ...cards);
 

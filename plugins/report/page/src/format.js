@@ -59,6 +59,7 @@ export const shorten = (text, most) =>
  * @returns {Format}
  */
 export function formatFor(key) {
-  if (/(^|[_.])(share|saves|charged|weight|ratio|rate|saturation|impact)($|_with|_now|_after)/.test(key)) return percent;
+  if (/(^|[_.])(share|saves|charged|weight|ratio|rate|saturation|impact)($|_with|_now|_after)/.test(key))
+    return percent;
   return /(^|[_.])(size|bytes|footprint|working_set)$/.test(key) ? bytes : number;
 }

@@ -57,7 +57,12 @@ function sidebar(report) {
   return h(
     "nav.side",
     {},
-    h("header", {}, h("span.brand", {}, "bina"), h("strong", { title: report.program.path }, basename(report.program.path))),
+    h(
+      "header",
+      {},
+      h("span.brand", {}, "bina"),
+      h("strong", { title: report.program.path }, basename(report.program.path)),
+    ),
     entries,
     modules.length > 0 && [h("h2", {}, "All records"), ...modules],
     h("span.spacer"),
@@ -84,7 +89,8 @@ function start(report) {
     const cards = await page.draw(report, route);
     if (turn !== latest) return;
     const current = page.under === "records" ? link("records", route.item) : link(page.under ?? page.name);
-    for (const entry of menu.querySelectorAll("a")) entry.ariaCurrent = entry.getAttribute("href") === current ? "page" : null;
+    for (const entry of menu.querySelectorAll("a"))
+      entry.ariaCurrent = entry.getAttribute("href") === current ? "page" : null;
     document.title = `${page.title} · ${basename(report.program.path)} · bina`;
     main.replaceChildren(h("div", {}, !route.item && h("h1", {}, page.title), ...cards));
     scrollTo(0, 0);

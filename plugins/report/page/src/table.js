@@ -29,7 +29,9 @@ import * as format from "./format.js";
  * @param {Row} row
  */
 export const valueOf = (column, row) =>
-  column.value ? column.value(row) : (row[column.key] ?? column.key.split(".").reduce((outer, key) => outer?.[key], row));
+  column.value
+    ? column.value(row)
+    : (row[column.key] ?? column.key.split(".").reduce((outer, key) => outer?.[key], row));
 
 /**
  * @param {Column} column
@@ -43,7 +45,8 @@ function textOf(column, value) {
 }
 
 /** @param {any} value */
-const isPlain = (value) => typeof value !== "object" || (Array.isArray(value) && value.length < 12 && typeof value[0] !== "object");
+const isPlain = (value) =>
+  typeof value !== "object" || (Array.isArray(value) && value.length < 12 && typeof value[0] !== "object");
 
 /**
  * Columns for records of any shape: their plain fields, and those one level down.
@@ -78,7 +81,11 @@ function cell(column, row, numeric) {
   const style = column.bar && value ? `--share: ${Math.min(100, 100 * value)}%` : undefined;
   const spec = numeric ? "td.number" : text.length > 60 && text.includes(" ") && !href ? "td.prose" : "td";
   const shown = spec === "td" ? format.shorten(text, 56) : text;
-  return h(spec + (style ? ".bar" : ""), { style, title: shown === text ? undefined : text }, href ? h("a", { href }, shown) : shown);
+  return h(
+    spec + (style ? ".bar" : ""),
+    { style, title: shown === text ? undefined : text },
+    href ? h("a", { href }, shown) : shown,
+  );
 }
 
 class Table {
@@ -112,7 +119,11 @@ class Table {
     if (!column) return rows;
     // A row without a value of its own ranks by the best of those inside it.
     /** @type {(row: Row) => any} */
-    const rank = (row) => valueOf(column, row) ?? this.children(row).map(rank).reduce((a, b) => (a === undefined || b > a ? b : a), undefined);
+    const rank = (row) =>
+      valueOf(column, row) ??
+      this.children(row)
+        .map(rank)
+        .reduce((a, b) => (a === undefined || b > a ? b : a), undefined);
     const sign = this.sort.startsWith("-") ? -1 : 1;
     const ranked = rows.map((row) => ({ row, value: rank(row) }));
     ranked.sort(({ value: a }, { value: b }) => {
@@ -132,7 +143,15 @@ class Table {
   visible(rows, depth, matched) {
     const wanted = this.search.toLowerCase();
     return this.sorted(rows).flatMap((row) => {
-      const matches = matched || this.columns.some((column, i) => !this.numeric[i] && String(valueOf(column, row) ?? "").toLowerCase().includes(wanted));
+      const matches =
+        matched ||
+        this.columns.some(
+          (column, i) =>
+            !this.numeric[i] &&
+            String(valueOf(column, row) ?? "")
+              .toLowerCase()
+              .includes(wanted),
+        );
       const inside = this.closed.has(row) && matches ? [] : this.visible(this.children(row), depth + 1, matches);
       return matches || inside.length ? [{ row, depth }, ...inside] : [];
     });
@@ -167,7 +186,9 @@ class Table {
       /** @type {HTMLElement} */ (this.body.querySelectorAll(".twist")[position]).focus();
     };
     const open = !this.closed.has(row);
-    const attributes = this.children(row).length ? { ...pressable(toggle), "aria-expanded": String(open), "aria-label": "Fold" } : {};
+    const attributes = this.children(row).length
+      ? { ...pressable(toggle), "aria-expanded": String(open), "aria-label": "Fold" }
+      : {};
     cells[0].prepend(h("span.twist", { ...attributes, style: `margin-left: ${depth}em` }));
     return h(`tr.depth${Math.min(depth, 2)}`, {}, cells);
   }
@@ -179,7 +200,11 @@ class Table {
     const left = entries.length - this.limit;
     this.body.replaceChildren(
       h("table", {}, head, h("tbody", {}, entries.slice(0, this.limit).map(this.line, this))),
-      left > 0 ? h("button.more", { click: showMore }, `Show more (${format.count(left)} left)`) : entries.length ? "" : h("p.note", {}, "No rows."),
+      left > 0
+        ? h("button.more", { click: showMore }, `Show more (${format.count(left)} left)`)
+        : entries.length
+          ? ""
+          : h("p.note", {}, "No rows."),
     );
   }
 }

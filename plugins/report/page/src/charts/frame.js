@@ -2,7 +2,8 @@
 import { h, s } from "../dom.js";
 import { shorten } from "../format.js";
 
-const STYLES = "fill fill-opacity stroke stroke-width stroke-dasharray opacity font-family font-size font-weight text-anchor white-space";
+const STYLES =
+  "paint-order fill fill-opacity stroke stroke-width stroke-dasharray opacity font-family font-size font-weight text-anchor white-space";
 
 /**
  * Okabe and Ito's colours, which colour-blind readers can tell apart. style.css has their values.
@@ -35,7 +36,12 @@ export function saveSvg(svg, name) {
  * @param {import("../dom.js").Content[]} content
  */
 export function figure(name, width, height, ...content) {
-  const attributes = { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": name, style: `max-width: ${1.15 * width}px` };
+  const attributes = {
+    viewBox: `0 0 ${width} ${height}`,
+    role: "img",
+    "aria-label": name,
+    style: `max-width: ${1.15 * width}px`,
+  };
   const svg = s("svg", attributes, ...content);
   return h("figure", {}, svg, h("button.save", { click: () => saveSvg(svg, name) }, "Save SVG"));
 }
@@ -93,7 +99,12 @@ export function legend(names, left, y = 10) {
   let x = left;
   return names.map((name, i) => {
     const text = shorten(name, 24);
-    const entry = s("g", { transform: `translate(${x} ${y})` }, s("rect", { y: -9, width: 10, height: 10, rx: 2, fill: colour(i) }), s("text", { x: 14 }, text));
+    const entry = s(
+      "g",
+      { transform: `translate(${x} ${y})` },
+      s("rect", { y: -9, width: 10, height: 10, rx: 2, fill: colour(i) }),
+      s("text", { x: 14 }, text),
+    );
     x += 28 + 6.3 * text.length;
     return entry;
   });

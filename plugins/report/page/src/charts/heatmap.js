@@ -10,7 +10,8 @@ const MARGIN = 18; // of the averages
  * @param {number[]} values
  * @param {number} step
  */
-const averaged = (values, step) => range(0, values.length, step).map((start) => mean(values.slice(start, start + step)) ?? 0);
+const averaged = (values, step) =>
+  range(0, values.length, step).map((start) => mean(values.slice(start, start + step)) ?? 0);
 
 /**
  * @param {number} left
@@ -18,11 +19,12 @@ const averaged = (values, step) => range(0, values.length, step).map((start) => 
  * @param {number} most
  * @param {string} unit
  */
-const colourKey = (left, y, most, unit) => [
-  s("text.end.value", { x: left - 5, y: y + 9 }, "0"),
-  range(20).map((i) => s("rect", { x: left + 6 * i, y, width: 6.3, height: 10, fill: interpolateCividis(i / 19) })),
-  s("text.value", { x: left + 126, y: y + 9 }, `${compact(most)} ${unit}`),
-].flat();
+const colourKey = (left, y, most, unit) =>
+  [
+    s("text.end.value", { x: left - 5, y: y + 9 }, "0"),
+    range(20).map((i) => s("rect", { x: left + 6 * i, y, width: 6.3, height: 10, fill: interpolateCividis(i / 19) })),
+    s("text.value", { x: left + 126, y: y + 9 }, `${compact(most)} ${unit}`),
+  ].flat();
 
 /**
  * A matrix as colours, with row 0 at the bottom. Many columns are averaged into few.
@@ -43,7 +45,14 @@ export function heatmap(rows, { across, up, unit, averages, width = 520 }) {
   const cell = (column, at, tall, value, who) => {
     const [from, to] = [x(column * step - 0.5), x(Math.min(columns, (column + 1) * step) - 0.5)];
     const title = `${who}, ${across.toLowerCase()} ${column * step}: ${compact(value)} ${unit}`;
-    return s("rect.cell", { x: from, y: at, width: to - from, height: tall, fill: interpolateCividis(value / most), title });
+    return s("rect.cell", {
+      x: from,
+      y: at,
+      width: to - from,
+      height: tall,
+      fill: interpolateCividis(value / most),
+      title,
+    });
   };
   const body = cells.flatMap((row, r) => row.map((value, c) => cell(c, y(r + 0.5), height, value, `${up} ${r}`)));
   const margins = averages && [
@@ -52,14 +61,25 @@ export function heatmap(rows, { across, up, unit, averages, width = 520 }) {
     ...cells[0].map((_, c) => cell(c, top - MARGIN, MARGIN - 4, mean(cells, (row) => row[c]) ?? 0, "Mean")),
     ...rows.map((row, r) => {
       const value = mean(row) ?? 0;
-      return s("rect.cell", { x: right + MARGIN / 2, y: y(r + 0.5), width: MARGIN, height, fill: interpolateCividis(value / most), title: `${up} ${r}: ${compact(value)} ${unit} on average` });
+      return s("rect.cell", {
+        x: right + MARGIN / 2,
+        y: y(r + 0.5),
+        width: MARGIN,
+        height,
+        fill: interpolateCividis(value / most),
+        title: `${up} ${r}: ${compact(value)} ${unit} on average`,
+      });
     }),
   ];
   return figure(
     `${unit} by ${up} and ${across}`,
     width,
     bottom + 42,
-    bottomAxis({ scale: x, ticks: x.ticks(6).filter(Number.isInteger), format: compact, label: across }, bottom, bottom),
+    bottomAxis(
+      { scale: x, ticks: x.ticks(6).filter(Number.isInteger), format: compact, label: across },
+      bottom,
+      bottom,
+    ),
     leftAxis({ scale: y, ticks: y.ticks(8).filter(Number.isInteger), format: compact, label: up }, left, left),
     colourKey(left + 10, 4, most, unit),
     body,

@@ -1,4 +1,4 @@
-import { extent, line, scaleLinear, scaleLog } from "d3";
+import { extent, line, range as steps, scaleLinear, scaleLog } from "d3";
 import { s } from "../dom.js";
 import { compact } from "../format.js";
 import { bottomAxis, colour, figure, leftAxis, legend } from "./frame.js";
@@ -16,7 +16,9 @@ import { bottomAxis, colour, figure, leftAxis, legend } from "./frame.js";
 function axisFor({ label, log, whole, domain, format = compact }, values, range) {
   const [low = 0, high = 1] = domain ?? extent(log ? values : [0, ...values]);
   const scale = log ? scaleLog([low, high], range).base(2) : scaleLinear([low, high || 1], range).nice(6);
-  const all = scale.ticks(log ? 64 : 6).filter((tick) => (log ? Number.isInteger(Math.log2(tick)) : !whole || Number.isInteger(tick)));
+  const all = log
+    ? steps(Math.ceil(Math.log2(low)), Math.log2(high) + 1e-9).map((power) => 2 ** power)
+    : scale.ticks(6).filter((tick) => !whole || Number.isInteger(tick));
   return { scale, label, format, ticks: all.filter((_, i) => i % Math.ceil(all.length / 9) === 0) };
 }
 
@@ -29,19 +31,45 @@ function axisFor({ label, log, whole, domain, format = compact }, values, range)
 export function plot(across, up, { points = [], lines = [], series = [], width = 520, height = 280 }) {
   const [left, right, top, bottom] = [62, width - 24, series.length ? 26 : 12, height - 42];
   const all = [...points.map(({ x, y }) => [x, y]), ...lines.flatMap((each) => each.points)];
-  const x = axisFor(across, all.map(([value]) => value), [left, right]);
-  const y = axisFor(up, all.map(([, value]) => value), [bottom, top]);
-  const path = line().x(([value]) => x.scale(value)).y(([, value]) => y.scale(value));
+  const x = axisFor(
+    across,
+    all.map(([value]) => value),
+    [left, right],
+  );
+  const y = axisFor(
+    up,
+    all.map(([, value]) => value),
+    [bottom, top],
+  );
+  const path = line()
+    .x(([value]) => x.scale(value))
+    .y(([, value]) => y.scale(value));
   const drawn = lines.map(({ points: along, label, guide }, i) => {
     const [atX, atY] = along[0];
-    const caption = label && s("text.value", { x: x.scale(atX) + 6, y: y.scale(atY) - 6 }, label);
-    return [s(guide ? "path.guide" : "path.line", { d: path(along) ?? "", stroke: guide ? undefined : colour(i) }), caption];
+    const caption = label && s("text.value.halo", { x: x.scale(atX) + 6, y: y.scale(atY) - 6 }, label);
+    return [
+      s(guide ? "path.guide" : "path.line", { d: path(along) ?? "", stroke: guide ? undefined : colour(i) }),
+      caption,
+    ];
   });
+  /** @type {number[][]} */
+  const captioned = [];
   const dots = points.map((point) => {
     const [cx, cy, r] = [x.scale(point.x), y.scale(point.y), point.size ?? 3.5];
     const dot = s("circle.dot", { cx, cy, r, fill: colour(point.series ?? 0), title: point.title });
-    const caption = point.label && s("text", { x: cx + r + 3, y: cy + 4 }, point.label);
+    const isFree = captioned.every(([otherX, otherY]) => Math.abs(otherX - cx) > 150 || Math.abs(otherY - cy) > 14);
+    const caption =
+      point.label && isFree && captioned.push([cx, cy]) && s("text.halo", { x: cx + r + 3, y: cy + 4 }, point.label);
     return s(point.href ? "a" : "g", { href: point.href }, dot, caption);
   });
-  return figure(`${up.label} by ${across.label}`, width, height, bottomAxis(x, top, bottom), leftAxis(y, left, right), legend(series, left), drawn, dots);
+  return figure(
+    `${up.label} by ${across.label}`,
+    width,
+    height,
+    bottomAxis(x, top, bottom),
+    leftAxis(y, left, right),
+    legend(series, left),
+    drawn,
+    dots,
+  );
 }

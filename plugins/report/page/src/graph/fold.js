@@ -30,7 +30,7 @@ const REGIONS = 12;
 function cut(items) {
   const length = Math.max(MOST_FLAT / 2, Math.ceil(items.length / REGIONS));
   const runs = [];
-  for (let start = 0; start < items.length; ) {
+  for (let start = 0; start < items.length;) {
     let end = Math.min(items.length, start + length);
     const [from, to] = [start + Math.ceil(0.7 * length), Math.min(items.length - 1, start + Math.floor(1.4 * length))];
     for (let i = from; i <= to && end < items.length; i++) if (items[i].depth < items[end].depth) end = i;
@@ -59,7 +59,14 @@ export function cluster(about, items, noun) {
   }
   const size = sum(children, (child) => child.size);
   const share = sum(children, (child) => child.share);
-  const made = { ...about, lines: [...about.lines, plural(size, noun)], children, size, share, depth: items[0]?.depth ?? 0 };
+  const made = {
+    ...about,
+    lines: [...about.lines, plural(size, noun)],
+    children,
+    size,
+    share,
+    depth: items[0]?.depth ?? 0,
+  };
   for (const child of children) child.parent = made;
   return made;
 }
@@ -73,7 +80,7 @@ export function cluster(about, items, noun) {
 export function preorder(roots, successors) {
   const depths = new Map();
   const pending = roots.map((root) => [root, 0]).reverse();
-  for (let next; (next = pending.pop()); ) {
+  for (let next; (next = pending.pop());) {
     const [node, depth] = next;
     if (depths.has(node)) continue;
     depths.set(node, depth);

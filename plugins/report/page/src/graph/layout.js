@@ -37,20 +37,36 @@ export function linksByCluster(nodes, edges) {
 }
 
 /** @param {Item} item */
-const textWidth = (item) => 2 * PADDING + LETTER * (max([item.title.length + 3, ...item.lines.map((line) => line.length)]) ?? 0);
+const textWidth = (item) =>
+  2 * PADDING + LETTER * (max([item.title.length + 3, ...item.lines.map((line) => line.length)]) ?? 0);
 
 /**
  * @param {Item} item
  * @param {Set<string>} open
  * @param {Map<Item, Map<string, Link>>} links
+ * @param {"TB" | "LR"} direction
  * @returns {Box}
  */
-export function place(item, open, links) {
+export function place(item, open, links, direction) {
   if (!item.children || !open.has(item.id))
-    return { item, x: 0, y: 0, width: textWidth(item), height: HEADER + LINE * item.lines.length + (item.lines.length ? 6 : 0) };
-  const boxes = item.children.map((child) => place(child, open, links));
+    return {
+      item,
+      x: 0,
+      y: 0,
+      width: textWidth(item),
+      height: HEADER + LINE * item.lines.length + (item.lines.length ? 6 : 0),
+    };
+  const boxes = item.children.map((child) => place(child, open, links, direction));
   const own = [...(links.get(item)?.values() ?? [])].sort((a, b) => (b.weight ?? 0) - (a.weight ?? 0));
-  const graph = new Graph().setGraph({ nodesep: 22, ranksep: 34, edgesep: 12, marginx: PADDING + 6, marginy: PADDING, acyclicer: "dfs" });
+  const graph = new Graph().setGraph({
+    rankdir: direction,
+    nodesep: direction === "LR" ? 10 : 22,
+    ranksep: direction === "LR" ? 56 : 30,
+    edgesep: 12,
+    marginx: PADDING + 6,
+    marginy: PADDING,
+    acyclicer: "dfs",
+  });
   for (const { item: child, width, height } of boxes) graph.setNode(child.id, { width, height });
   // Layout time grows fast with the edges, so the lightest of a dense cluster are drawn straight and do not shape it.
   for (const link of own.slice(0, MOST_LINKS)) graph.setEdge(link.from.id, link.to.id, {});
@@ -61,7 +77,10 @@ export function place(item, open, links) {
   }
   const routes = own.map((link) => {
     const [from, to] = [graph.node(link.from.id), graph.node(link.to.id)];
-    const straight = [{ x: from.x, y: from.y + from.height / 2 }, { x: to.x, y: to.y - to.height / 2 }];
+    const straight = [
+      { x: from.x, y: from.y + from.height / 2 },
+      { x: to.x, y: to.y - to.height / 2 },
+    ];
     return { link, points: graph.edge(link.from.id, link.to.id)?.points ?? straight };
   });
   const { width = 0, height = 0 } = graph.graph();

@@ -12,6 +12,7 @@ import { HEADER, LINE, linksByCluster, PADDING, place } from "./layout.js";
 /**
  * @typedef {object} Model
  * @property {string} name
+ * @property {"TB" | "LR"} direction
  * @property {Item} root
  * @property {Item[]} nodes by number
  * @property {import("../data.js").Edge[]} edges
@@ -20,7 +21,7 @@ import { HEADER, LINE, linksByCluster, PADDING, place } from "./layout.js";
  */
 
 const curve = line().curve(curveBasis);
-const READABLE = 0.7; // the least zoom at which text can be read
+const READABLE = 0.85; // the least zoom at which text can be read
 
 class View {
   /** @param {Model} model */
@@ -35,10 +36,30 @@ class View {
     /** @type {Map<Item, { x: number, y: number, box: Box, element: SVGElement }>} */
     this.drawn = new Map();
     this.scene = s("g");
-    const arrow = s("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 9, markerHeight: 9, markerUnits: "userSpaceOnUse", orient: "auto" }, s("path.arrow", { d: "M0 0L8 4L0 8z" }));
-    this.svg = s("svg.graph", { tabindex: 0, "aria-label": model.name, keydown: (event) => this.onKey(event) }, s("defs", {}, arrow), this.scene);
+    const arrow = s(
+      "marker",
+      {
+        id: "arrow",
+        viewBox: "0 0 8 8",
+        refX: 7,
+        refY: 4,
+        markerWidth: 9,
+        markerHeight: 9,
+        markerUnits: "userSpaceOnUse",
+        orient: "auto",
+      },
+      s("path.arrow", { d: "M0 0L8 4L0 8z" }),
+    );
+    this.svg = s(
+      "svg.graph",
+      { tabindex: 0, "aria-label": model.name, keydown: (event) => this.onKey(event) },
+      s("defs", {}, arrow),
+      this.scene,
+    );
     this.panel = h("aside.panel");
-    this.zoom = zoom().scaleExtent([0.02, 3]).on("zoom", (event) => this.scene.setAttribute("transform", event.transform));
+    this.zoom = zoom()
+      .scaleExtent([0.02, 3])
+      .on("zoom", (event) => this.scene.setAttribute("transform", event.transform));
     this.canvas = select(/** @type {Element} */ (this.svg));
     this.canvas.call(this.zoom).on("dblclick.zoom", null);
   }
@@ -50,7 +71,15 @@ class View {
     const d = curve(points.map(({ x, y }) => [x, y])) ?? "";
     const text = weight ? this.model.formatWeight(weight) : undefined;
     const caption = text && s("text.weight", { x: middle.x + 5, y: middle.y + 4 }, text);
-    return [s(weight === 0 ? "path.edge.cold" : "path.edge", { d, "stroke-width": width, "marker-end": "url(#arrow)", title: text }), caption];
+    return [
+      s(weight === 0 ? "path.edge.cold" : "path.edge", {
+        d,
+        "stroke-width": width,
+        "marker-end": "url(#arrow)",
+        title: text,
+      }),
+      caption,
+    ];
   }
 
   /**
@@ -64,21 +93,40 @@ class View {
     const sign = item.children ? (box.boxes ? "− " : "+ ") : "";
     const face = s(
       "g.face",
-      { ...pressable(() => this.press(item)), "aria-label": item.title, "aria-expanded": item.children && String(!!box.boxes) },
+      {
+        ...pressable(() => this.press(item)),
+        "aria-label": item.title,
+        "aria-expanded": item.children && String(!!box.boxes),
+      },
       s("rect.body", { width, height, rx: 6 }),
-      item.share > 0 && s("rect.heat", { width, height: box.boxes ? HEADER : height, rx: 6, "fill-opacity": 0.08 + 0.6 * Math.sqrt(Math.min(1, item.share)) }),
+      item.share > 0 &&
+        s("rect.heat", {
+          width,
+          height: box.boxes ? HEADER : height,
+          rx: 6,
+          "fill-opacity": 0.08 + 0.6 * Math.sqrt(Math.min(1, item.share)),
+        }),
       s("text.title", { x: PADDING, y: 17 }, sign + item.title),
       !box.boxes && item.lines.map((text, i) => s("text", { x: PADDING, y: HEADER + 9 + LINE * i }, text)),
     );
-    const inner = box.boxes && s("g", { transform: `translate(0 ${HEADER})` }, box.routes?.map(this.drawRoute, this), box.boxes.map((child) => this.drawBox(child, x + child.x, y + HEADER + child.y)));
-    const classes = ["g", item.kind ?? "node", box.boxes && "open", item === this.chosen && "chosen"].filter(Boolean).join(".");
+    const inner =
+      box.boxes &&
+      s(
+        "g",
+        { transform: `translate(0 ${HEADER})` },
+        box.routes?.map(this.drawRoute, this),
+        box.boxes.map((child) => this.drawBox(child, x + child.x, y + HEADER + child.y)),
+      );
+    const classes = ["g", item.kind ?? "node", box.boxes && "open", item === this.chosen && "chosen"]
+      .filter(Boolean)
+      .join(".");
     this.drawn.set(item, { x, y, box, element: face });
     return s(classes, { transform: `translate(${box.x} ${box.y})` }, item.parent && face, inner);
   }
 
   draw() {
     this.drawn.clear();
-    this.scene.replaceChildren(this.drawBox(place(this.model.root, this.open, this.links), 0, 0));
+    this.scene.replaceChildren(this.drawBox(place(this.model.root, this.open, this.links, this.model.direction), 0, 0));
     this.panel.replaceChildren(h("div", {}, this.chosen && this.model.describe(this.chosen)));
     this.panel.hidden = !this.panel.textContent;
     remember("open", [...this.open].slice(1).join(","));
@@ -98,7 +146,10 @@ class View {
     const first = at.box.boxes?.reduce((a, b) => (b.y < a.y ? b : a));
     const middle = first && scale * at.box.width > width ? first.x + first.width / 2 : at.box.width / 2;
     const top = Math.max(10, (height - scale * at.box.height) / 2);
-    this.canvas.call(this.zoom.transform, zoomIdentity.translate(width / 2 - scale * (at.x + middle), top - scale * at.y).scale(scale));
+    this.canvas.call(
+      this.zoom.transform,
+      zoomIdentity.translate(width / 2 - scale * (at.x + middle), top - scale * at.y).scale(scale),
+    );
   }
 
   /** @param {Item} item */
@@ -106,7 +157,7 @@ class View {
     if (item.children && !this.open.delete(item.id)) this.open.add(item.id);
     this.chosen = item;
     this.draw();
-    if (item.children) this.show(item, READABLE / 2);
+    if (item.children) this.show(item, 0.7 * READABLE);
     this.drawn.get(item)?.element.focus({ preventScroll: true });
   }
 
@@ -145,7 +196,7 @@ class View {
   }
 
   save() {
-    const { width, height } = /** @type {Box} */ (this.drawn.get(this.model.root)?.box);
+    const { width, height } = this.drawn.get(this.model.root)?.box ?? {};
     const transform = this.scene.getAttribute("transform") ?? "";
     this.scene.removeAttribute("transform");
     this.svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
@@ -163,7 +214,9 @@ export function graphView(model, tools) {
   const view = new View(model);
   for (const outer of view.chosen ? ancestors(view.chosen) : []) view.open.add(outer.id);
   view.draw();
-  requestAnimationFrame(() => view.show(view.chosen ?? model.root, READABLE / (view.chosen ? 1 : 1.4)));
+  requestAnimationFrame(() =>
+    view.show(view.chosen ?? model.root, model.direction === "LR" && !view.chosen ? READABLE / 2 : READABLE),
+  );
   const bar = h(
     "div.tools",
     {},

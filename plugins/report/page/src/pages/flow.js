@@ -26,13 +26,19 @@ function callGraph(report) {
   const called = new Set(edges.map((edge) => edge.to));
   const numbers = [...report.functions.keys()];
   const depths = preorder([...numbers.filter((i) => !called.has(i) && callees[i].length), ...numbers], callees);
-  const hot = new Set(numbers.filter((i) => (report.functions[i].inside ?? report.functions[i].work ?? 0) >= 0.01).slice(0, 20));
+  const hot = new Set(
+    numbers.filter((i) => (report.functions[i].inside ?? report.functions[i].work ?? 0) >= 0.01).slice(0, 20),
+  );
   /** @type {Item[]} */
   const nodes = report.functions.map((func, i) => ({
     id: `f${i}`,
     title: format.shorten(func.shown, 44),
     text: func.shown,
-    lines: [[format.source(func) || format.basename(func.object), func.share && format.percent(func.share)].filter(Boolean).join("  ")],
+    lines: [
+      [format.source(func) || format.basename(func.object), func.share && format.percent(func.share)]
+        .filter(Boolean)
+        .join("  "),
+    ],
     share: func.share ?? (timed ? 0 : (func.work ?? 0)),
     size: 1,
     depth: depths.get(i) ?? 0,
@@ -42,14 +48,34 @@ function callGraph(report) {
   // In a run, what took next to no time is one cluster, out of the way.
   const ordered = [...depths.keys()].map((i) => nodes[i]);
   const cold = hot.size ? ordered.filter((item) => !item.pinned) : [];
-  const rest = cold.length > 1 && cluster({ id: "rest", title: "the other functions", lines: [], kind: "region" }, cold, "function");
-  const root = cluster({ id: "all", title: "", lines: [] }, rest ? [...ordered.filter((item) => item.pinned), rest] : ordered, "function");
+  const rest =
+    cold.length > 1 &&
+    cluster({ id: "rest", title: "the other functions", lines: [], kind: "region" }, cold, "function");
+  const root = cluster(
+    { id: "all", title: "", lines: [] },
+    rest ? [...ordered.filter((item) => item.pinned), rest] : ordered,
+    "function",
+  );
   /** @param {Item} item */
   const describe = ({ node }) => {
     const func = node === undefined ? undefined : report.functions[node];
-    return func && [h("h3", {}, func.shown), note(`${format.basename(func.object)}, ${format.plural(func.blocks, "block")}`), h("a", { href: link("flow", functionKey(func)) }, "Open its control flow")];
+    return (
+      func && [
+        h("h3", {}, func.shown),
+        note(`${format.basename(func.object)}, ${format.plural(func.blocks, "block")}`),
+        h("a", { href: link("flow", functionKey(func)) }, "Open its control flow"),
+      ]
+    );
   };
-  return graphView({ name: "Call graph", root, nodes, edges, describe, formatWeight: timed ? format.percent : format.compact });
+  return graphView({
+    name: "Call graph",
+    direction: "LR",
+    root,
+    nodes,
+    edges,
+    describe,
+    formatWeight: timed ? format.percent : format.compact,
+  });
 }
 
 /** @param {Code} code */
@@ -57,7 +83,10 @@ function blockItems(code) {
   /** @type {number[][]} */
   const dominated = code.blocks.map(() => []);
   code.blocks.forEach(({ idom }, i) => idom !== undefined && dominated[idom].push(i));
-  const depths = preorder([...code.blocks.keys()].filter((i) => code.blocks[i].idom === undefined), dominated);
+  const depths = preorder(
+    [...code.blocks.keys()].filter((i) => code.blocks[i].idom === undefined),
+    dominated,
+  );
   const degrees = code.blocks.map(() => 0);
   for (const { from, to } of code.edges) (degrees[from]++, degrees[to]++);
   const work = sum(code.blocks, (block) => (block.count ?? 0) * block.instructions.length);
@@ -65,9 +94,18 @@ function blockItems(code) {
   /** @type {Item[]} */
   const nodes = code.blocks.map(({ instructions, count }, i) => {
     const [{ address, file, line }] = instructions;
-    const texts = instructions.map((insn) => (insn.callee ? `${insn.text.split(" ")[0].padEnd(6)} ${insn.callee}` : insn.text));
+    const texts = instructions.map((insn) =>
+      insn.callee ? `${insn.text.split(" ")[0].padEnd(6)} ${insn.callee}` : insn.text,
+    );
     const place = file === undefined ? "" : format.source({ file: code.sources[file].path, line });
-    const lines = texts.length > SHOWN_INSTRUCTIONS ? [...texts.slice(0, SHOWN_INSTRUCTIONS - 2), `… ${texts.length - SHOWN_INSTRUCTIONS + 1} more`, ...texts.slice(-1)] : texts;
+    const lines =
+      texts.length > SHOWN_INSTRUCTIONS
+        ? [
+            ...texts.slice(0, SHOWN_INSTRUCTIONS - 2),
+            `… ${texts.length - SHOWN_INSTRUCTIONS + 1} more`,
+            ...texts.slice(-1),
+          ]
+        : texts;
     return {
       id: address,
       title: `${address}  ${place}`.trim(),
@@ -104,8 +142,17 @@ function nest(report, code, nodes, order) {
     (members.get(loop) ?? []).map((member) => {
       if (typeof member !== "number") return member;
       const { id, shown, cycles, inside, ...place } = report.loops[member];
-      const facts = [format.source({ file: place.file, line: place.line }), inside && `${format.percent(inside)} of the time`, cycles && `${format.fixed(cycles)} cycles`];
-      const about = { id: `loop${member}`, title: format.shorten(shown, 40), lines: facts.filter(Boolean), href: link("loop", id) };
+      const facts = [
+        format.source({ file: place.file, line: place.line }),
+        inside && `${format.percent(inside)} of the time`,
+        cycles && `${format.fixed(cycles)} cycles`,
+      ];
+      const about = {
+        id: `loop${member}`,
+        title: format.shorten(shown, 40),
+        lines: facts.filter(Boolean),
+        href: link("loop", id),
+      };
       const made = cluster({ ...about, kind: "loop" }, itemsOf(member), "block");
       return Object.assign(made, { text: `${shown}\n${facts[0]}`, pinned: made.size > nodes.length / 10 });
     });
@@ -120,12 +167,24 @@ function nest(report, code, nodes, order) {
 async function functionFlow(report, func, view) {
   const code = await loadCode(func);
   const findings = allFindings(report).filter((finding) => finding.function === func.name);
-  const tabs = Object.entries({ graph: "Control flow", dominators: "Dominator tree", code: "Source and assembly" }).map(([name, label]) =>
-    h("a.tab", { href: link("flow", functionKey(func), { view: name }), "aria-current": name === view && "true" }, label),
+  const tabs = Object.entries({ graph: "Control flow", dominators: "Dominator tree", code: "Source and assembly" }).map(
+    ([name, label]) =>
+      h(
+        "a.tab",
+        { href: link("flow", functionKey(func), { view: name }), "aria-current": name === view && "true" },
+        label,
+      ),
   );
   const heading = [
     h("h2.subject", {}, func.shown),
-    h("p.where", {}, h("span", {}, format.source(func) || func.address), h("span", {}, format.basename(func.object)), h("span", {}, format.plural(func.blocks, "block")), h("a", { href: link("flow", undefined, { at: `f${report.functions.indexOf(func)}` }) }, "Show in the call graph")),
+    h(
+      "p.where",
+      {},
+      h("span", {}, format.source(func) || func.address),
+      h("span", {}, format.basename(func.object)),
+      h("span", {}, format.plural(func.blocks, "block")),
+      h("a", { href: link("flow", undefined, { at: `f${report.functions.indexOf(func)}` }) }, "Show in the call graph"),
+    ),
     h("nav.tabs", {}, tabs),
   ];
   if (view === "code") return [...heading, card("", sideBySide(code, code.blocks, findings))];
@@ -133,9 +192,22 @@ async function functionFlow(report, func, view) {
   const dominators = code.blocks.flatMap(({ idom }, to) => (idom === undefined ? [] : [{ from: idom, to }]));
   /** @param {Item} item */
   const describe = ({ node, href, title }) =>
-    node !== undefined ? [h("h3", {}, title), assembly([code.blocks[node]], findings)] : href && h("a", { href }, `Open the page of ${title}`);
+    node !== undefined
+      ? [h("h3", {}, title), assembly([code.blocks[node]], findings)]
+      : href && h("a", { href }, `Open the page of ${title}`);
   const edges = view === "dominators" ? dominators : code.edges;
-  return [...heading, graphView({ name: `${func.shown} ${view}`, root: nest(report, code, nodes, order), nodes, edges, describe, formatWeight: format.compact })];
+  return [
+    ...heading,
+    graphView({
+      name: `${func.shown} ${view}`,
+      direction: "TB",
+      root: nest(report, code, nodes, order),
+      nodes,
+      edges,
+      describe,
+      formatWeight: format.compact,
+    }),
+  ];
 }
 
 /**
@@ -148,12 +220,19 @@ export function flow(report, { item, options }) {
   if (!report.functions.length) return [note("This report holds no code.")];
   /** @type {import("../table.js").Column[]} */
   const columns = [
-    { key: "shown", title: "Function", link: (row) => link("flow", functionKey(/** @type {import("../data.js").Func} */ (row))) },
+    {
+      key: "shown",
+      title: "Function",
+      link: (row) => link("flow", functionKey(/** @type {import("../data.js").Func} */ (row))),
+    },
     { key: "file", title: "Source", value: (row) => format.source(row) || format.basename(row.object) },
     { key: "share", title: "Time", bar: true },
     { key: "inside", title: "All inside", format: format.percent },
     { key: "calls" },
     { key: "blocks" },
   ];
-  return [callGraph(report), card("Functions", table(columns, report.functions, { sort: report.modules.sample ? "share" : "blocks" }))];
+  return [
+    callGraph(report),
+    card("Functions", table(columns, report.functions, { sort: report.modules.sample ? "share" : "blocks" })),
+  ];
 }

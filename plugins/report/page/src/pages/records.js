@@ -14,7 +14,12 @@ import { columnsFor, table, valueOf } from "../table.js";
 const FORMATS = { count: format.count, bytes: format.bytes, percent: format.percent };
 
 /** @param {[string, import("../dom.js").Content][]} pairs */
-export const facts = (pairs) => h("dl.facts", {}, pairs.map(([label, value]) => (value || value === 0) && [h("dt", {}, label), h("dd", {}, value)]));
+export const facts = (pairs) =>
+  h(
+    "dl.facts",
+    {},
+    pairs.map(([label, value]) => (value || value === 0) && [h("dt", {}, label), h("dd", {}, value)]),
+  );
 
 /**
  * The plain fields of a record, and those one level down.
@@ -24,7 +29,10 @@ export function plainFields(record) {
   return facts(
     columnsFor([record]).map((column) => {
       const value = valueOf(column, record);
-      return [format.title(column.key), typeof value === "number" ? format.formatFor(column.key)(value) : String(value ?? "")];
+      return [
+        format.title(column.key),
+        typeof value === "number" ? format.formatFor(column.key)(value) : String(value ?? ""),
+      ];
     }),
   );
 }
@@ -37,7 +45,8 @@ export function plainFields(record) {
  */
 export function recordTable(report, rows, options = {}) {
   const columns = columnsFor(rows, options.skip);
-  for (const column of columns) if (["id", "loop"].includes(column.key)) column.link = (row) => loopLink(report, row[column.key]);
+  for (const column of columns)
+    if (["id", "loop"].includes(column.key)) column.link = (row) => loopLink(report, row[column.key]);
   return table(columns, rows, options);
 }
 
@@ -46,14 +55,24 @@ export function recordTable(report, rows, options = {}) {
  * @param {Row[]} rows
  */
 function chartOf({ chart, x, y }, rows) {
-  const points = rows.map((row) => ({ x: valueOf({ key: x }, row), y: Number(valueOf({ key: y }, row)) })).filter((point) => Number.isFinite(point.y));
+  const points = rows
+    .map((row) => ({ x: valueOf({ key: x }, row), y: Number(valueOf({ key: y }, row)) }))
+    .filter((point) => Number.isFinite(point.y));
   if (chart === "bar") {
     const top = points.toSorted((a, b) => b.y - a.y).slice(0, 30);
-    return bars(format.title(y), top.map((point) => ({ name: String(point.x), values: [point.y] })), { format: format.formatFor(y) });
+    return bars(
+      format.title(y),
+      top.map((point) => ({ name: String(point.x), values: [point.y] })),
+      { format: format.formatFor(y) },
+    );
   }
   /** @type {[number, number][]} */
   const along = points.map((point) => [point.x, point.y]);
-  return plot({ label: format.title(x) }, { label: format.title(y) }, chart === "line" && along.length ? { lines: [{ points: along }] } : { points });
+  return plot(
+    { label: format.title(x) },
+    { label: format.title(y) },
+    chart === "line" && along.length ? { lines: [{ points: along }] } : { points },
+  );
 }
 
 /**
@@ -64,8 +83,17 @@ function chartOf({ chart, x, y }, rows) {
 export function declaredCards(report, name) {
   return (report.views[name] ?? []).map((view) => {
     const rows = report.modules[name]?.[view.table] ?? [];
-    const columns = view.columns.map(/** @param {Row} column */ (column) => ({ ...column, format: FORMATS[column.format], value: column.key === "source" ? format.source : undefined }));
-    return card(view.title ?? format.title(view.table), view.chart ? chartOf(view, rows) : columns.length ? table(columns, rows) : recordTable(report, rows));
+    const columns = view.columns.map(
+      /** @param {Row} column */ (column) => ({
+        ...column,
+        format: FORMATS[column.format],
+        value: column.key === "source" ? format.source : undefined,
+      }),
+    );
+    return card(
+      view.title ?? format.title(view.table),
+      view.chart ? chartOf(view, rows) : columns.length ? table(columns, rows) : recordTable(report, rows),
+    );
   });
 }
 
@@ -78,7 +106,11 @@ export function moduleCards(report, name) {
   const shown = new Set(report.views[name]?.filter((view) => !view.chart).map((view) => view.table));
   const tables = Object.entries(records).filter(([key, rows]) => !shown.has(key) && rows?.[0]?.constructor === Object);
   const fields = plainFields(records);
-  return [...declaredCards(report, name), ...tables.map(([key, rows]) => card(format.title(key), recordTable(report, rows))), fields.children.length > 0 && card("Totals", fields)];
+  return [
+    ...declaredCards(report, name),
+    ...tables.map(([key, rows]) => card(format.title(key), recordTable(report, rows))),
+    fields.children.length > 0 && card("Totals", fields),
+  ];
 }
 
 /**
@@ -98,8 +130,26 @@ export function run(report) {
     link: key === "module" ? /** @param {Row} row */ (row) => link("records", row.module) : undefined,
   }));
   return [
-    card("Program", facts([["Path", program.path], ["Build id", program.build_id], ["Built with", program.producers.length > 0 && program.producers.map((text) => h("div", {}, text))], ["Processor model", model && `${model.title} (${model.name})`], ["Written by", `bina ${report.version}`]])),
+    card(
+      "Program",
+      facts([
+        ["Path", program.path],
+        ["Build id", program.build_id],
+        ["Built with", program.producers.length > 0 && program.producers.map((text) => h("div", {}, text))],
+        ["Processor model", model && `${model.title} (${model.name})`],
+        ["Written by", `bina ${report.version}`],
+      ]),
+    ),
     report.runs.length > 0 && card("Runs", table(columns, report.runs)),
-    card("Left out", report.left_out.length ? h("ul", {}, report.left_out.map((text) => h("li", {}, text))) : note(report.runs.length ? "Only the library functions that took next to no time." : "Nothing.")),
+    card(
+      "Left out",
+      report.left_out.length
+        ? h(
+            "ul",
+            {},
+            report.left_out.map((text) => h("li", {}, text)),
+          )
+        : note(report.runs.length ? "Only the library functions that took next to no time." : "Nothing."),
+    ),
   ];
 }

@@ -14,11 +14,18 @@ const MOST_BARS = 64;
  * @param {string} noun
  */
 function timeCard(named, noun) {
-  const rows = named.map(([name, threads]) => ({ name, values: Object.keys(CATEGORIES).map((key) => sum(threads, (thread) => thread.categories[key])) }));
+  const rows = named.map(([name, threads]) => ({
+    name,
+    values: Object.keys(CATEGORIES).map((key) => sum(threads, (thread) => thread.categories[key])),
+  }));
   const busiest = new Set(rows.toSorted((a, b) => sum(b.values) - sum(a.values)).slice(0, MOST_BARS));
   return card(
     `Time by ${noun}`,
-    bars("CPU seconds", rows.filter((row) => busiest.has(row)), { series: Object.values(CATEGORIES) }),
+    bars(
+      "CPU seconds",
+      rows.filter((row) => busiest.has(row)),
+      { series: Object.values(CATEGORIES) },
+    ),
     rows.length > MOST_BARS && note(`The ${MOST_BARS} busiest of ${format.plural(rows.length, noun)}.`),
   );
 }
@@ -28,7 +35,9 @@ function timeCard(named, noun) {
  * @param {Row[][]} workers
  */
 function imbalance(workers) {
-  const work = workers.map((threads) => sum(threads, ({ seconds, categories }) => seconds - categories.openmp - categories.mpi));
+  const work = workers.map((threads) =>
+    sum(threads, ({ seconds, categories }) => seconds - categories.openmp - categories.mpi),
+  );
   return `${format.fixed((max(work) ?? 0) / (mean(work) || 1))}×`;
 }
 
@@ -51,8 +60,15 @@ export function threads({ modules: { sample, profile } }) {
       ["In MPI", format.percent(sample.categories.mpi), "Communicating and waiting"],
     ]),
     grid(
-      timeCard(all.map((thread) => [`${ranks.length > 1 ? `rank ${thread.rank}, ` : ""}thread ${thread.thread}`, [thread]]), "thread"),
-      ranks.length > 1 && timeCard(ranks.map(([rank, own]) => [`rank ${rank}`, own]), "rank"),
+      timeCard(
+        all.map((thread) => [`${ranks.length > 1 ? `rank ${thread.rank}, ` : ""}thread ${thread.thread}`, [thread]]),
+        "thread",
+      ),
+      ranks.length > 1 &&
+        timeCard(
+          ranks.map(([rank, own]) => [`rank ${rank}`, own]),
+          "rank",
+        ),
       counted,
     ),
   ];
