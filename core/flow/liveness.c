@@ -36,6 +36,7 @@ static transfer *transfers_of(const bina_cfg *cfg, const bina_convention *rules,
         bina_decode_at(binary, cfg->insns[i].address, &op);
         steps[i] = (transfer){op.reads, op.kills};
         if (op.flow == BINA_FLOW_RETURN) steps[i].reads |= rules->return_reads;
+        if (op.flow == BINA_FLOW_JUMP_INDIRECT) steps[i].reads |= rules->jump_reads;
         if (op.flow == BINA_FLOW_TRAP || op.flow == BINA_FLOW_INVALID) steps[i].reads = EVERYTHING;
     }
     for (uint32_t i = 0; i < cfg->call_count; i++) add_call(&cfg->calls[i], rules, &steps[cfg->calls[i].insn]);

@@ -269,11 +269,11 @@ static bool takes_flags(const mover *m) {
     return facts[m->cfg->function->index].passes_flags;
 }
 
-/* Compilers and assembly writers keep values in any register across calls, whatever the ABI says. So a register is
- * dead only where the function itself goes on to overwrite it. */
+/* Compilers and assembly writers keep values in any register across calls, whatever the ABI says, and an indirect
+ * jump may have targets that were not found. So a register is dead only where the function is seen to overwrite it. */
 static void find_live_registers(mover *m) {
     bina_regs dead = takes_flags(m) ? 0 : binary_of(m)->isa->flags;
-    const bina_convention cautious = {~dead, dead, ~dead, dead, ~dead};
+    const bina_convention cautious = {~dead, dead, ~dead, dead, ~dead, ~dead};
     m->live = NEW(&m->memory, bina_regs, m->cfg->insn_count);
     if (!bina_live_by(m->cfg, &cautious, m->live)) out_of_memory();
 }

@@ -121,6 +121,7 @@ static uint64_t add_entry(reader *r, entry e) {
     const bina_block *block = &r->cfg->blocks[index];
     switch (e.kind) {
     case ENTRY_RUN: return add_run(r, block, address, e);
+    case ENTRY_STUBS: f->stub_instructions += e.count; return e.count;
     case ENTRY_EDGE:
     case ENTRY_UNKNOWN: add_edge(r, block, e); break;
     case ENTRY_ARRIVAL: f->arrivals[index] += e.count; break;

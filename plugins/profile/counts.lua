@@ -10,6 +10,7 @@ local store = require("profile.store")
 ---@field kind "direct"|"plt"|"got"|"indirect"
 ---@field tail boolean
 ---@field count integer
+---@field plt_instructions integer
 
 ---@class profile.DataUse
 ---@field name string?

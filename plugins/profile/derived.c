@@ -40,6 +40,15 @@ static const bina_function *bound_to(counts *all, const char *name) {
     return known->function;
 }
 
+unsigned stub_length(const bina_binary *binary, const bina_call *call) {
+    unsigned length = call->kind == BINA_CALL_STUB;
+    bina_op op;
+    for (uint64_t at = call->target; length && bina_decode_at(binary, at, &op) && op.flow == BINA_FLOW_NEXT;
+         at += op.size)
+        length++;
+    return length;
+}
+
 static call_count direct_call(counts *all, const bina_call *call, uint64_t count) {
     const bina_function *callee = call->ifunc ? NULL : call->callee;
     if (!call->callee && call->name) callee = bound_to(all, call->name);

@@ -50,8 +50,9 @@ end
 ---@param node profile.Node
 ---@param name fun(key: string, space: string, name: string)
 local function write_costs(ctx, counts, node, name)
-  local fn, calls = node.func, {}
+  local fn, calls, in_stubs = node.func, {}, {}
   for _, call in ipairs(node.calls) do
+    in_stubs[call.instruction] = call.plt_instructions
     calls[call.instruction] = calls[call.instruction] or {}
     calls[call.instruction][#calls[call.instruction] + 1] = call.callee and call or nil
   end
@@ -67,7 +68,7 @@ local function write_costs(ctx, counts, node, name)
         file = insn.file or home
         name(file == home and "fe" or "fi", "fl", file)
       end
-      ctx:write(position(insn), " ", count, "\n")
+      ctx:write(position(insn), " ", count + (in_stubs[insn] or 0), "\n")
       for _, call in ipairs(calls[insn] or {}) do
         name("cob", "ob", call.callee.binary.path)
         name("cfi", "fl", call.callee.file or "???")

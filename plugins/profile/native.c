@@ -95,6 +95,7 @@ static int calls(lua_State *L) {
         set_text(L, "name", call->name);
         set_text(L, "kind", call_kind(call->call));
         set_count(L, "count", call->count);
+        set_count(L, "plt_instructions", call->count * stub_length(f->function->binary, call->call));
         lua_pushboolean(L, call->call->tail);
         lua_setfield(L, -2, "tail");
     }

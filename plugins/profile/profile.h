@@ -19,7 +19,8 @@ typedef enum entry_kind {
     ENTRY_LEAVING,  /* likewise */
     ENTRY_TRIPS,    /* header, bucket, -, entries */
     ENTRY_TARGET,   /* instruction, target address, 1 + its object, count */
-    ENTRY_BRANCH    /* the branch's last byte, mispredictions, -, executions that were sampled */
+    ENTRY_BRANCH,   /* the branch's last byte, mispredictions, -, executions that were sampled */
+    ENTRY_STUBS     /* 0, -, -, instructions that the function's calls ran in the PLT */
 } entry_kind;
 
 typedef struct entry {
@@ -56,8 +57,8 @@ typedef struct branch_count {
 
 typedef struct function_counts {
     const bina_function *function;
-    const char *object; /* the original's path */
-    uint64_t instructions;
+    const char *object;                       /* the original's path */
+    uint64_t instructions, stub_instructions; /* the first has the second in it, as callgrind's count does */
     uint64_t *insns, *edges, *arrivals, *leavings;
     uint64_t (*trips)[BUCKETS]; /* for each loop */
     branch_count *branches;     /* for each block */
@@ -119,6 +120,9 @@ typedef struct data_use {
     uint64_t references; /* its address was taken: what went through the pointer is not known */
     bool through_slot;   /* the address is that of its GOT slot */
 } data_use;
+
+/* How many instructions a call runs in the PLT, once the loader has bound it. */
+unsigned stub_length(const bina_binary *binary, const bina_call *call);
 
 /* These push a userdata that holds the result. */
 const call_count *count_calls(lua_State *L, counts *all, const function_counts *f, size_t *count);

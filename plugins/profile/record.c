@@ -118,6 +118,15 @@ static void put_trips(luaL_Buffer *out, const bina_object *object, const bina_th
     }
 }
 
+static void put_stubs(luaL_Buffer *out, const bina_cfg *cfg, const bina_profile *p) {
+    uint64_t sum = 0;
+    for (const bina_call *call = cfg->calls; call < cfg->calls + cfg->call_count; call++) {
+        uint64_t count = call->tail ? p->leavings[cfg->insns[call->insn].block] : p->insns[call->insn];
+        sum += count ? count * stub_length(cfg->function->binary, call) : 0;
+    }
+    if (sum) put(out, (entry){ENTRY_STUBS, .count = sum});
+}
+
 /* Returns how many of the functions that ran are no longer found as they were. */
 static size_t put_thread(luaL_Buffer *out, recording *r, const bina_object *object, const bina_binary *binary,
                          const bina_thread *thread) {
@@ -134,6 +143,7 @@ static size_t put_thread(luaL_Buffer *out, recording *r, const bina_object *obje
         const bina_cfg *cfg = graph(out->L, function);
         put(out, (entry){ENTRY_FUNCTION, function->address, thread->number, object->index});
         for (uint32_t block = 0; block < cfg->block_count; block++) put_block(out, cfg, r->profile, block);
+        put_stubs(out, cfg, r->profile);
         for (const bina_loop *loop = cfg->loops; loop < cfg->loops + cfg->loop_count; loop++)
             if (r->profile->blocks[loop->header]) put_trips(out, object, thread, loop);
     }

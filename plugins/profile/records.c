@@ -93,6 +93,7 @@ int emit_function(lua_State *L) {
     put_location(ctx, location);
     put_count(ctx, "calls", f->arrivals[0]);
     put_instructions(ctx, all, f->instructions);
+    put_count(ctx, "plt_instructions", f->stub_instructions);
     put_flow(ctx, f, cfg);
     put_data(ctx, uses, use_count);
     bina_end(ctx);

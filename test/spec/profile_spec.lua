@@ -83,8 +83,9 @@ describe("profile counts", function()
   end
 
   it("equal callgrind's for every function of a program", function()
-    local program, out = support.build("behaviour/jump_table_unbounded.c", "-O2"), support.path("callgrind.out")
-    support.output({ "valgrind", "-q", "--tool=callgrind", "--skip-plt=no", "--callgrind-out-file=" .. out, program })
+    local program, out =
+      support.build("behaviour/jump_table_unbounded.c", "-O2 -Wl,-z,now"), support.path("callgrind.out")
+    support.output({ "valgrind", "-q", "--tool=callgrind", "--callgrind-out-file=" .. out, program })
     local records, compared = profile({ program }), 0
     for count, name in
       support

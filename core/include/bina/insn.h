@@ -22,6 +22,7 @@ typedef struct bina_convention {
     bina_regs call_reads, call_kills;             /* of a call to another object, or through a pointer */
     bina_regs local_call_reads, local_call_kills; /* of a direct call, where compilers may bend the ABI */
     bina_regs return_reads;
+    bina_regs jump_reads; /* of an indirect jump, beyond what its known targets need */
 } bina_convention;
 
 /* An instruction set. */
