@@ -99,6 +99,8 @@ static void exchanges(bina_op *op) {
     if (memory_operand(op, BINA_WRITE)) op->flags |= BINA_OP_ATOMIC;
 }
 
+static void spins(bina_op *op) { op->flags |= BINA_OP_SPINS; }
+
 static void extends_sign(bina_op *op) { op->operands[1].flags |= BINA_SIGNED; }
 
 static void reads_its_mask(bina_op *op) { op->operands[0].flags = BINA_READ; }
@@ -140,6 +142,7 @@ static const struct {
     {"@(?(v)?(p)maskmov*|v?(p)scatter[dq]*)", is_masked},
     {"v?(p)gather[dq]*", gathers},
     {"xchg", exchanges},
+    {"@(pause|delay)", spins},
     {"@(movsx?(d)|cbw|cwde|cdqe)", extends_sign},
     {"jk?(n)zd", reads_its_mask},
     {"@(xor|sub|?(v)xorp[sd]|?(v)pxor*|?(v)psub[bwdq]|?(v)pcmpgt?|kxor*)", may_give_zero},

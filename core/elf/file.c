@@ -58,7 +58,8 @@ static bool lies_within(const elf_file *file, uint64_t offset, uint64_t size) {
 
 static bool headers_lie_within(const elf_file *file) {
     const Elf64_Ehdr *header = elf64_getehdr(file->elf);
-    if (!header || !lies_within(file, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr)) ||
+    if (!header || header->e_shoff % 8 || header->e_phoff % 8 ||
+        !lies_within(file, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr)) ||
         !lies_within(file, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr)))
         return false;
     for (Elf_Scn *each = NULL; (each = elf_nextscn(file->elf, each));) {
@@ -114,7 +115,9 @@ const Elf64_Shdr *elf_section_named(const elf_file *file, const char *name) {
 elf_table elf_table_of(Elf_Scn *section, uint32_t type, size_t entry_size) {
     const Elf64_Shdr *header = elf64_getshdr(section);
     Elf_Data *data = header && header->sh_type == type ? elf_getdata(section, NULL) : NULL;
-    if (!data || !data->d_buf || header->sh_flags & SHF_COMPRESSED) return (elf_table){0};
+    size_t alignment = entry_size < sizeof(uint64_t) ? entry_size : sizeof(uint64_t);
+    if (!data || !data->d_buf || (uintptr_t)data->d_buf % alignment || header->sh_flags & SHF_COMPRESSED)
+        return (elf_table){0};
     return (elf_table){data->d_buf, data->d_size / entry_size, header};
 }
 

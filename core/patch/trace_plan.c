@@ -3,11 +3,44 @@
 
 #include <string.h>
 
+static void stamp(bina_plan *plan, bina_point at) {
+    const bina_value values[] = {{BINA_VALUE_TIME}, {BINA_VALUE_CONSTANT}};
+    plan_record(plan, at, (probe_detail){.site_kind = BINA_SITE_TIME}, values, LENGTH(values));
+}
+
 static void record(bina_plan *plan, bina_point at, bina_site_kind kind, uint32_t tag, const bina_value *values,
                    unsigned count) {
     plan_record(plan, at, (probe_detail){.site_kind = kind, .tag = tag}, values, count);
-    const bina_value stamp[] = {{BINA_VALUE_TIME}, {BINA_VALUE_CONSTANT}};
-    if (plan->wants.times) plan_record(plan, at, (probe_detail){.site_kind = BINA_SITE_TIME}, stamp, LENGTH(stamp));
+    if (plan->wants.times) stamp(plan, at);
+}
+
+static bool spins(const bina_binary *binary, const bina_loop *loop) {
+    for (uint32_t i = 0; i < loop->block_count; i++) {
+        const bina_block *block = &loop->cfg->blocks[loop->blocks[i]];
+        bina_op op;
+        for (uint64_t at = block->address; at < block->address + block->size; at += op.size)
+            if (bina_decode_at(binary, at, &op) && op.flags & BINA_OP_SPINS) return true;
+    }
+    return false;
+}
+
+/* A thread that spins acquires by a plain load, which no stamp would follow. Its first look may succeed outside the
+ * loop, so the function's exits get one too. */
+static void stamp_waits(bina_plan *plan) {
+    enum { LARGEST_WAIT = 64 }; /* blocks */
+    const bina_binary *binary = plan->binary;
+    analyse_all(plan->binary);
+    for (const bina_function *function = binary->functions; function < binary->functions + binary->function_count;
+         function++) {
+        const bina_cfg *cfg = graph_of(function);
+        bool waits = false;
+        for (const bina_loop *loop = cfg->loops; loop < cfg->loops + cfg->loop_count; loop++) {
+            if (loop->nested || loop->block_count > LARGEST_WAIT || !spins(binary, loop)) continue;
+            stamp(plan, (bina_point){BINA_AT_LOOP_EXIT, function, loop->index});
+            waits = true;
+        }
+        if (waits) stamp(plan, (bina_point){BINA_AT_EXIT, function});
+    }
 }
 
 /* Records each return of the function, and of those that it reaches by tail calls. */
@@ -64,6 +97,7 @@ static bool add_trace(bina_plan *plan, void *data) {
     plan->wants.times = trace->times;
     plan->wants.bursts = trace->bursts;
     if (trace->watched) watch(plan, trace->watched);
+    if (trace->times) stamp_waits(plan);
     if (trace->bursts) add_switches(plan);
     return true;
 }

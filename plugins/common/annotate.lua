@@ -67,7 +67,8 @@ local function add_file(rows, file, lines)
   local numbers = bina.keys(lines)
   for i, number in ipairs(numbers) do
     local from = source and math.max(last + 1, number - CONTEXT) or number
-    local to = source and math.min(number + CONTEXT, (numbers[i + 1] or math.huge) - 1, math.max(#source, number)) or number
+    local to = source and math.min(number + CONTEXT, (numbers[i + 1] or math.huge) - 1, math.max(#source, number))
+      or number
     rows[#rows + 1] = source and last > 0 and from > last + 1 and { text = "  ..." } or nil
     for line = from, to do
       local row = lines[line] or {}

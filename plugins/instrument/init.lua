@@ -14,7 +14,7 @@ local function place_probes(ctx, patch)
   elseif probe == "blocks" then
     patch:profile()
   elseif probe == "memory" then
-    patch:trace(nil, { times = true, watched = require("common.allocators") })
+    patch:trace(nil, { times = true, watched = require("common.watched").names })
   else
     patch:move_all()
   end

@@ -128,7 +128,8 @@ enum bina_op_flags {
     BINA_OP_ONES_IDIOM = 1 << 12, /* pcmpeq x,x: gives all ones, and reads nothing */
     BINA_OP_NONTEMPORAL = 1 << 13,
     BINA_OP_LCP = 1 << 14, /* a prefix changes the length of its immediate */
-    BINA_OP_SYSCALL = 1 << 15
+    BINA_OP_SYSCALL = 1 << 15,
+    BINA_OP_SPINS = 1 << 16 /* pause: it marks a loop that waits for another thread */
 };
 
 typedef enum bina_encoding { BINA_LEGACY, BINA_VEX, BINA_EVEX, BINA_MVEX, BINA_XOP } bina_encoding;

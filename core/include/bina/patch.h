@@ -110,7 +110,7 @@ void bina_move_all(bina_plan *plan);
 /* The standard trace: an event for each stretch of instructions that runs, in every function. See bina/events.h. */
 typedef struct bina_trace {
     bool addresses;             /* of every access */
-    bool times;                 /* before and after each atomic instruction and system call */
+    bool times;                 /* around each atomic instruction and system call, and after each spin wait */
     bool bursts;                /* version 1 is traced, and version 0 is not */
     const char *const *watched; /* names of functions whose arguments and results are recorded; ends with NULL */
 } bina_trace;

@@ -1,0 +1,99 @@
+/* Runs a program, or replays a stored trace, through analyses (streams/analysis.h). */
+#include "streams/analysis.h"
+#include "streams/calls.h"
+#include "topology.h"
+
+#define RUN_TYPE "common.run"
+
+enum { MAX_ANALYSES = 8 };
+
+typedef struct session {
+    analysis *analyses[MAX_ANALYSES];
+    bina_consumer consumers[MAX_ANALYSES];
+    unsigned count;
+    bool watches;
+} session;
+
+static void plan_all(bina_plan *plan, void *data) {
+    const session *self = data;
+    if (self->watches) plan_pointers(plan);
+    for (unsigned i = 0; i < self->count; i++)
+        if (self->analyses[i]->plan) self->analyses[i]->plan(self->consumers[i].self, plan);
+}
+
+/* A list of strings that ends with NULL, or NULL without one. It stays on the stack. */
+static const char **get_words(lua_State *L, const char *key) {
+    if (lua_getfield(L, 1, key) != LUA_TTABLE) return NULL;
+    lua_Integer count = luaL_len(L, -1);
+    const char **words = lua_newuserdatauv(L, (size_t)(count + 1) * sizeof *words, 0);
+    for (lua_Integer i = 0; i <= count; i++, lua_pop(L, 1))
+        words[i] = lua_geti(L, -2, i + 1) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
+    return words;
+}
+
+static void get_analyses(lua_State *L, session *self) {
+    lua_getfield(L, 1, "analyses");
+    for (; lua_geti(L, -1, self->count + 1) != LUA_TNIL; lua_pop(L, 1), self->count++) {
+        luaL_argcheck(L, self->count < MAX_ANALYSES, 1, "too many analyses");
+        self->analyses[self->count] = luaL_checkudata(L, -1, ANALYSIS_TYPE);
+        self->consumers[self->count] = self->analyses[self->count]->consumer;
+    }
+}
+
+static int close_run(lua_State *L) {
+    bina_run **kept = luaL_checkudata(L, 1, RUN_TYPE);
+    bina_run_free(*kept);
+    *kept = NULL;
+    return 0;
+}
+
+/* run(options) gives the outcome and each analysis's results, or nil and the cause. common/streams.lua has the options.
+ */
+static int run(lua_State *L) {
+    session self = {0};
+    get_analyses(L, &self);
+    bina_trace trace = {get_boolean(L, 1, "addresses"), get_boolean(L, 1, "times"), .watched = get_words(L, "watched")};
+    self.watches = trace.watched;
+    bina_run_options options = {.command = get_words(L, "command"),
+                                .program = get_text(L, 1, "program"),
+                                .only = get_text(L, 1, "only"),
+                                .open_flags = get_boolean(L, 1, "no_debug") ? BINA_NO_DEBUG : 0,
+                                .trace = &trace,
+                                .plan = plan_all,
+                                .key = get_text(L, 1, "key"),
+                                .data = &self,
+                                .consumers = self.consumers,
+                                .consumer_count = self.count,
+                                .ordered = trace.times};
+    const char *stored = get_text(L, 1, "stored");
+    bina_run **kept = lua_newuserdatauv(L, sizeof(bina_run *), 0);
+    bina_error error;
+    *kept = stored ? bina_run_open(stored, &options, &error) : bina_run_program(&options, &error);
+    luaL_setmetatable(L, RUN_TYPE);
+    lua_toclose(L, -1);
+    if (!*kept) {
+        lua_pushnil(L);
+        lua_pushstring(L, error.text);
+        return 2;
+    }
+    bina_push_outcome(L, *kept);
+    for (unsigned i = 0; i < self.count; i++) self.analyses[i]->push_results(self.consumers[i].self, L);
+    return 1 + (int)self.count;
+}
+
+static int free_analysis(lua_State *L) {
+    analysis *self = luaL_checkudata(L, 1, ANALYSIS_TYPE);
+    if (self->consumer.self) self->free(self->consumer.self);
+    self->consumer.self = NULL;
+    return 0;
+}
+
+BINA_EXPORT int luaopen_common_native(lua_State *L) {
+    luaL_newmetatable(L, RUN_TYPE);
+    luaL_setfuncs(L, (luaL_Reg[]){{"__close", close_run}, {0}}, 0);
+    luaL_newmetatable(L, ANALYSIS_TYPE);
+    luaL_setfuncs(L, (luaL_Reg[]){{"__gc", free_analysis}, {"__close", free_analysis}, {0}}, 0);
+    static const luaL_Reg functions[] = {{"run", run}, {"topology", read_topology}, {0}};
+    luaL_newlib(L, functions);
+    return 1;
+}

@@ -1,0 +1,223 @@
+/* The memory profile of a run. Each thread's stream is walked with state of its own, which joins the totals when the
+ * thread ends. */
+#ifndef MEMPROF_H
+#define MEMPROF_H
+
+#include "common/streams/analysis.h"
+#include "common/streams/data.h"
+#include "common/streams/reuse.h"
+
+enum { LEVELS = 3, STRIDES = 4, PATTERN_DEPTH = 3, RECENT_PAGES = 1 << 12, RECENT_LINES = 1 << 14 };
+
+/* strides.c: an instruction's addresses as nested runs. Level 0 is a run of accesses, level 1 a run of those, ... */
+typedef struct run_level {
+    int64_t stride;
+    uint64_t count;
+} run_level;
+
+typedef struct stride_history {
+    run_level common[STRIDES]; /* the strides that were met first, with how often */
+    uint64_t others, breaks;
+    uint64_t counted;   /* accesses up to the last break */
+    uint64_t run_first; /* the number of the present run's first access */
+    int64_t jump;       /* the last difference that broke a run */
+    run_level longest[PATTERN_DEPTH], open[PATTERN_DEPTH];
+    uint64_t previous[PATTERN_DEPTH];
+    uint64_t low, high;
+    bool given_up;
+} stride_history;
+
+/* What one instruction's access did. */
+typedef struct tally {
+    const bina_site *site;
+    const bina_site_access *access;
+    uint32_t region, data; /* the data that it touched last */
+    uint64_t count, misses[LEVELS], conflicts;
+    uint64_t sampled, aliased, banked; /* conflicts.c */
+    uint64_t partner;                  /* the instruction that it last conflicted with */
+    stride_history *history;           /* for an access in a loop */
+} tally;
+
+/* The part of that which the walk touches at each access. */
+typedef struct slot {
+    uint64_t last, stride, mask; /* a difference other than `stride`, under `mask`, breaks the run */
+    uint32_t data;
+    uint16_t size;
+    uint8_t kind; /* BINA_ACCESS_LOAD and BINA_ACCESS_STORE */
+    bool shared;  /* another thread may touch the same line */
+} slot;
+
+typedef struct site_state {
+    uint64_t runs;
+    uint64_t key; /* of its region, for footprints */
+    const bina_site *site;
+    tally *tallies;
+    uint32_t count; /* of the slots: the return address of a call or a return has none */
+    bool in_runtime, follows_reuse;
+    uint64_t runtime_counts[4]; /* of a call: the accesses of the runtime libraries beneath it, by kind */
+    slot slots[];
+} site_state;
+
+/* A function, or a loop without the loops inside it. */
+typedef struct code_region {
+    const bina_object *object;
+    uint64_t function, header; /* 0 for a function's header */
+    uint32_t parent;           /* BINA_NONE for a function */
+    uint64_t lines, pages;     /* with the loops inside it */
+} code_region;
+
+typedef struct data_counts {
+    uint64_t accesses[4], misses[LEVELS], lines;
+} data_counts;
+
+/* caches.c */
+typedef struct cache_shape {
+    uint32_t sets, ways;
+} cache_shape;
+
+typedef struct outer_cache {
+    cache_shape shape;
+    uint32_t *tags; /* each set's, most recent first */
+    _Atomic bool *locks;
+} outer_cache;
+
+/* A line's `use` is the time of its last use while it is in L1, and else minus the time at which it came in. */
+typedef struct way {
+    int32_t *use;
+    int32_t filled;
+} way;
+
+/* sharing.c: what a thread has done to a line since it last synchronized. */
+typedef struct line_touch {
+    uint64_t read, written; /* bytes */
+    uint64_t accesses, writes;
+    const tally *any, *writer;
+} line_touch;
+
+typedef struct own_page {
+    int32_t uses[LINES_PER_PAGE];
+    page *shared;
+    uint64_t number;
+    line_touch *touches;
+    uint64_t touched; /* lines */
+} own_page;
+
+typedef struct recent_page {
+    uint64_t inverted_number;
+    own_page *own;
+    const page *shared;
+} recent_page;
+
+typedef LIST(uint32_t) vector_clock; /* by thread */
+
+typedef struct profiler {
+    recent_page recent[RECENT_PAGES];
+    uint64_t recent_lines[RECENT_LINES]; /* region and line: those that are in `footprints` */
+    int32_t now, fills;
+    data_counts *data;
+    LIST(site_state *) sites;
+    site_state *outside; /* the last call from the program's own code */
+    struct memprof *owner;
+    struct process_state *process;
+    tracker tracker;
+    pool memory;
+    map pages, footprints; /* footprints: from a region or a data, and a page, to a mask of lines */
+    way *ways;
+    int32_t no_line;
+    outer_cache middle;
+    reuse reuse;
+    map distances; /* from a region and a distance to a count */
+    map values;
+    uint64_t instructions, until_sample;
+    /* sharing.c and clocks.c */
+    LIST(own_page *) touched;
+    vector_clock clock;
+    uint32_t phase, barrier_phase;
+    bool threaded; /* its process has other threads */
+    bool needs_parent;
+    map traffic, conflicts;
+    pool lasting; /* what the shared pages keep of this thread */
+} profiler;
+
+typedef struct thread_summary {
+    uint32_t number;
+    uint64_t instructions, lines, accesses[4], misses[LEVELS];
+} thread_summary;
+
+typedef struct memprof {
+    data_map map; /* its lock guards all below */
+    cache_shape shapes[LEVELS];
+    outer_cache last;
+    bool exact_reuse;
+    uint32_t bank_bytes;
+    map selected; /* the main program's functions whose reuse is followed; empty for all */
+    pool memory;
+    LIST(code_region) regions;
+    map region_index;
+    LIST(tally *) tallies; /* by access */
+    LIST(data_counts) data;
+    LIST(thread_summary) threads;
+    LIST(struct process_state *) processes;
+    map footprints, distances, values, runtime_calls, traffic, conflicts;
+} memprof;
+
+enum { PAGE_KEY_BITS = 36, DATA_KEY = 1 << 21 }; /* a footprint's key; a region's number is below DATA_KEY */
+
+/* walk.c */
+void walk_batch(void *owner, void *state, const bina_batch *batch);
+
+/* sites.c */
+site_state *prepare_site(profiler *self, const bina_site *site);
+
+/* strides.c: `count` accesses came before the one at `address`. */
+void break_run(slot *at, stride_history *history, uint64_t count, uint64_t address);
+void finish_runs(const slot *at, stride_history *history, uint64_t count);
+void merge_strides(stride_history *into, const stride_history *from);
+
+/* caches.c */
+void begin_caches(profiler *self);
+void end_caches(profiler *self);
+outer_cache make_cache(cache_shape shape, bool shared);
+void free_cache(outer_cache *cache);
+void keep_clocks_small(profiler *self);
+
+/* Brings a line into L1. Returns how many levels missed it. */
+unsigned fetch_line(profiler *self, int32_t *use, uint64_t line, bool *conflict);
+
+/* conflicts.c */
+void sample_conflicts(profiler *self, const bina_batch *batch);
+
+/* sharing.c */
+line_touch *first_touch(profiler *self, own_page *in, unsigned line);
+void end_segment(profiler *self);
+void merge_sharing(profiler *self);
+void push_sharing(const memprof *self, lua_State *L, bool *wanted_data);
+
+/* clocks.c */
+void begin_clock(profiler *self);
+void on_stamp(profiler *self, const bina_event *event, watched_call *call);
+void free_clocks(memprof *self);
+
+/* values.c */
+void plan_values(void *owner, bina_plan *plan);
+void note_value(profiler *self, const bina_event *event);
+void merge_values(profiler *self);
+void push_values(const memprof *self, lua_State *L);
+
+/* totals.c */
+void merge_thread(profiler *self);
+
+/* results.c */
+void push_results(void *owner, lua_State *L);
+
+/* The accesses of the runtime libraries beneath one call. */
+typedef struct runtime_call {
+    const bina_site *site;
+    uint32_t region;
+    uint64_t accesses[4];
+} runtime_call;
+
+static inline uint64_t loads_of(const uint64_t accesses[4]) { return accesses[BINA_ACCESS_LOAD] + accesses[3]; }
+static inline uint64_t stores_of(const uint64_t accesses[4]) { return accesses[BINA_ACCESS_STORE] + accesses[3]; }
+
+#endif

@@ -1,0 +1,183 @@
+/* The work for each access. The common case takes no branch that depends on the address: look-ups go through small
+ * tables that nearly always hit, and L1's order is kept as the time of each line's last use. */
+#include "memprof.h"
+
+enum { SAMPLED_LINES = 16, EXACT_DISTANCES = 1024, SAMPLE_PERIOD = 1 << 15 };
+
+static __attribute__((noinline)) void find_page(profiler *self, uint64_t number) {
+    own_page *own = map_object(&self->pages, number, &self->memory, sizeof *own);
+    if (!own->shared) own->shared = tracker_page(&self->tracker, number);
+    own->number = number;
+    self->recent[number % RECENT_PAGES] = (recent_page){~number, own, own->shared};
+}
+
+static inline const recent_page *page_at(profiler *self, uint64_t address) {
+    const recent_page *known = &self->recent[(address >> PAGE_BITS) % RECENT_PAGES];
+    if (UNLIKELY(known->inverted_number != ~(address >> PAGE_BITS))) find_page(self, address >> PAGE_BITS);
+    return known;
+}
+
+static void note_distance(profiler *self, uint32_t region, uint64_t distance, uint64_t weight) {
+    if (distance != COLD && distance >= EXACT_DISTANCES) distance = (uint64_t)1 << reuse_bucket(distance);
+    map_at(&self->distances, (uint64_t)region << 32 | (distance < UINT32_MAX ? distance : UINT32_MAX))->number +=
+        weight;
+}
+
+/* Without exact distances, those of a sample of the lines stand for all. L1's hits are near by definition. */
+static void sample_reuse(profiler *self, const tally *of, uint64_t line) {
+    if (self->owner->exact_reuse || scramble(line) >> 8 & (SAMPLED_LINES - 1)) return;
+    uint64_t distance = reuse_distance(&self->reuse, line);
+    note_distance(self, of->region, distance == COLD ? COLD : distance * SAMPLED_LINES, SAMPLED_LINES);
+}
+
+/* `counted` levels were missed by the same access already, on its other line. Returns how many are now. */
+static __attribute__((noinline)) unsigned miss(profiler *self, tally *of, uint64_t address, unsigned counted) {
+    const recent_page *in = page_at(self, address);
+    bool conflict;
+    unsigned levels =
+        fetch_line(self, &in->own->uses[(address >> LINE_BITS) % LINES_PER_PAGE], address >> LINE_BITS, &conflict);
+    if (!of) return levels;
+    data_counts *data = &self->data[owner_at(in->shared, address)];
+    of->conflicts += conflict && !counted;
+    for (unsigned level = counted; level < levels; level++) {
+        of->misses[level]++;
+        data->misses[level]++;
+    }
+    sample_reuse(self, of, address >> LINE_BITS);
+    return levels > counted ? levels : counted;
+}
+
+static __attribute__((noinline)) void add_to_footprint(profiler *self, uint32_t region, uint32_t data, uint64_t line) {
+    uint64_t number = line / LINES_PER_PAGE % ((uint64_t)1 << PAGE_KEY_BITS),
+             bit = (uint64_t)1 << line % LINES_PER_PAGE;
+    map_entry *lines = map_at(&self->footprints, (uint64_t)region << PAGE_KEY_BITS | number);
+    if (lines->number & bit) return;
+    lines->number |= bit;
+    map_at(&self->footprints, (uint64_t)(DATA_KEY | data) << PAGE_KEY_BITS | number)->number |= bit;
+}
+
+static inline void note_touch(profiler *self, own_page *in, const slot *at, const tally *of, uint64_t address,
+                              unsigned size) {
+    unsigned line = (address >> LINE_BITS) % LINES_PER_PAGE, offset = address % LINE_BYTES;
+    line_touch *touch = LIKELY(in->touched >> line & 1) ? &in->touches[line] : first_touch(self, in, line);
+    uint64_t bytes = (size < LINE_BYTES ? ((uint64_t)1 << size) - 1 : UINT64_MAX) << offset;
+    touch->accesses++;
+    touch->any = of;
+    if (at->kind & BINA_ACCESS_LOAD) touch->read |= bytes;
+    if (at->kind & BINA_ACCESS_STORE) {
+        touch->written |= bytes;
+        touch->writes++;
+        touch->writer = of;
+    }
+}
+
+/* An access, or its part on one line. `thorough` is a constant at each use, so that a plain run pays for no more. */
+static inline __attribute__((always_inline)) unsigned use_line(profiler *self, site_state *site, unsigned index,
+                                                               uint64_t address, unsigned size, unsigned missed,
+                                                               bool thorough) {
+    const recent_page *in = page_at(self, address);
+    uint64_t line = address >> LINE_BITS, noted = line ^ site->key;
+    slot *at = &site->slots[index];
+    int32_t *use = &in->own->uses[line % LINES_PER_PAGE];
+    uint32_t data = at->data = owner_at(in->shared, address);
+    if (UNLIKELY(*use <= 0)) missed = miss(self, &site->tallies[index], address, missed);
+    *use = ++self->now;
+    if (UNLIKELY(self->recent_lines[noted % RECENT_LINES] != noted)) {
+        self->recent_lines[noted % RECENT_LINES] = noted;
+        add_to_footprint(self, site->tallies[index].region, data, line);
+    }
+    if (thorough && at->shared && self->threaded) note_touch(self, in->own, at, &site->tallies[index], address, size);
+    if (thorough && site->follows_reuse)
+        note_distance(self, site->tallies[index].region, reuse_distance(&self->reuse, line), 1);
+    return missed;
+}
+
+/* For bytes on several lines. They make one miss at most if they are one access. */
+static __attribute__((noinline)) void use_lines(profiler *self, site_state *site, unsigned index, uint64_t address,
+                                                uint64_t size, bool one_access) {
+    unsigned missed = 0;
+    for (uint64_t end = address + size, next; address < end; address = next) {
+        next = (address | (LINE_BYTES - 1)) + 1;
+        missed = use_line(self, site, index, address, (unsigned)((next < end ? next : end) - address),
+                          one_access ? missed : 0, true);
+    }
+}
+
+static inline __attribute__((always_inline)) void walk_code(profiler *self, site_state *site, const bina_event *event,
+                                                            bool thorough) {
+    uint64_t before = site->runs++;
+    for (unsigned i = 0; i < site->count; i++) {
+        slot *at = &site->slots[i];
+        uint64_t address = event->values[i];
+        if (UNLIKELY((address - at->last - at->stride) & at->mask))
+            break_run(at, site->tallies[i].history, before, address);
+        at->last = address;
+        if (UNLIKELY(address % LINE_BYTES + at->size > LINE_BYTES)) {
+            use_lines(self, site, i, address, at->size, true);
+        } else {
+            use_line(self, site, i, address, at->size, 0, thorough);
+        }
+        self->data[at->data].accesses[at->kind]++;
+    }
+    if (event->count == site->count) return;
+    uint64_t address = event->values[site->count]; /* a return address: it takes room in the cache, and no more */
+    int32_t *use = &page_at(self, address)->own->uses[(address >> LINE_BITS) % LINES_PER_PAGE];
+    if (UNLIKELY(*use <= 0)) miss(self, NULL, address, 0);
+    *use = ++self->now;
+    if (!(event->site->flags & BINA_SITE_CALLS)) return;
+    calls_push(&self->tracker.calls, event);
+    if (!site->in_runtime) self->outside = site;
+}
+
+static void walk_spans(profiler *self, site_state *site, const bina_event *event) {
+    bina_span spans[BINA_MAX_SPANS];
+    site->runs++;
+    for (const bina_span *each = spans, *end = spans + bina_spans(event, spans); each < end; each++) {
+        unsigned index = (unsigned)(each->access - event->site->accesses);
+        uint64_t elements = each->size / (each->access->size ? each->access->size : 1);
+        if (!each->size) continue;
+        keep_clocks_small(self);
+        use_lines(self, site, index, each->address, each->size, elements == 1);
+        site->tallies[index].count += elements;
+        self->data[site->slots[index].data].accesses[site->slots[index].kind] += elements;
+        if (site->in_runtime && self->outside) self->outside->runtime_counts[site->slots[index].kind] += elements;
+    }
+}
+
+static __attribute__((noinline)) void walk_other(profiler *self, site_state *site, bina_event event) {
+    if (event.site->kind < BINA_SITE_RECORD) return walk_spans(self, site, &event);
+    if (event.site->kind == BINA_SITE_RECORD) note_value(self, &event);
+    watched_call *call = tracker_follow(&self->tracker, &event);
+    if (event.site->kind == BINA_SITE_TIME) on_stamp(self, &event, call);
+}
+
+/* Returns early, at `event`, if the walk must become thorough. */
+static inline __attribute__((always_inline)) bool walk(profiler *self, const bina_batch *batch, bina_event *from,
+                                                       bool thorough) {
+    for (bina_event event = *from; bina_next_event(batch, &event);) {
+        uint32_t index = event.site->index;
+        site_state *site = LIKELY(index < self->sites.count) ? self->sites.at[index] : NULL;
+        if (UNLIKELY(!site)) site = prepare_site(self, event.site);
+        if (UNLIKELY(event.site->kind != BINA_SITE_CODE)) {
+            walk_other(self, site, event);
+            *from = event;
+            if (!thorough && self->threaded) return false;
+            continue;
+        }
+        walk_code(self, site, &event, thorough);
+        for (unsigned i = 0; site->in_runtime && self->outside && i < site->count; i++)
+            self->outside->runtime_counts[site->slots[i].kind]++;
+    }
+    return true;
+}
+
+void walk_batch(void *owner, void *state, const bina_batch *batch) {
+    profiler *self = state;
+    bina_event event = bina_events(batch);
+    keep_clocks_small(self);
+    if (self->threaded || self->owner->exact_reuse || !walk(self, batch, &event, false))
+        walk(self, batch, &event, true);
+    uint64_t words = (uint64_t)(batch->end - batch->words);
+    if (words >= self->until_sample) sample_conflicts(self, batch);
+    self->until_sample = words >= self->until_sample ? SAMPLE_PERIOD : self->until_sample - words;
+}

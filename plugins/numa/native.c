@@ -1,0 +1,220 @@
+/* Counts each thread's reads and writes by page and by data, and notes who touches each page first. */
+#include "common/streams/analysis.h"
+#include "common/streams/data.h"
+
+#include <stdlib.h>
+
+enum { RECENT_PAGES = 1 << 13 };
+
+/* The first access to a page, which decides its node. */
+typedef struct touch {
+    uint32_t thread;
+    const bina_object *object;
+    uint64_t address;
+} touch;
+
+/* What one thread does to the part of a page that one data holds. */
+typedef struct cell {
+    uint64_t counts[4]; /* by BINA_ACCESS_LOAD and BINA_ACCESS_STORE */
+    uint32_t id, thread, process;
+    uint64_t number, position; /* of the page: in memory, and in the data */
+    const touch *first;
+    struct cell *next; /* of the same page and thread */
+} cell;
+
+typedef struct own_page {
+    page *shared;
+    cell *cells;
+} own_page;
+
+typedef struct recent {
+    uint64_t inverted_number;
+    const page *shared;
+    cell *cell;
+    uint64_t id;
+} recent;
+
+typedef struct numa {
+    data_map map;
+    LIST(cell *) cells; /* these two under the map's lock */
+    pool memory;
+} numa;
+
+typedef struct counter {
+    recent recent[RECENT_PAGES];
+    numa *owner;
+    tracker tracker;
+    map pages;
+    pool memory;
+} counter;
+
+/* The runtime's accesses, those of memset say, lead to its caller. */
+static const touch *first_touch(counter *self, page *shared, const bina_site *site, const bina_site_access *access) {
+    if (shared->own) return shared->own;
+    const bina_site *caller = is_runtime(site->object->path) ? outside_caller(&self->tracker.calls) : NULL;
+    touch *made = pool_take(&self->owner->memory, sizeof *made);
+    *made = (touch){self->tracker.thread->number, caller ? caller->object : site->object,
+                    caller ? call_address(caller) : access->insn};
+    shared->own = made;
+    return made;
+}
+
+static cell *add_cell(counter *self, own_page *own, uint64_t address, const bina_site *site,
+                      const bina_site_access *access) {
+    numa *owner = self->owner;
+    const bina_thread *thread = self->tracker.thread;
+    pthread_mutex_lock(&owner->map.lock);
+    uint32_t id = owner_at(own->shared, address);
+    /* From the thread's own memory, so that two threads' counts share no cache line. */
+    cell *made = pool_take(&self->memory, sizeof *made);
+    uint64_t number = address >> PAGE_BITS, position = number - (owner->map.all[id].start >> PAGE_BITS);
+    *made = (cell){{0},
+                   id,
+                   thread->number,
+                   thread->process->index,
+                   number,
+                   position,
+                   first_touch(self, own->shared, site, access),
+                   own->cells};
+    APPEND(owner->cells, made);
+    pthread_mutex_unlock(&owner->map.lock);
+    return own->cells = made;
+}
+
+static __attribute__((noinline)) cell *find_cell(counter *self, uint64_t address, const bina_site *site,
+                                                 const bina_site_access *access) {
+    uint64_t number = address >> PAGE_BITS;
+    own_page *own = map_object(&self->pages, number, &self->memory, sizeof *own);
+    if (!own->shared) own->shared = tracker_page(&self->tracker, number);
+    uint32_t id = owner_at(own->shared, address);
+    const touch *first = own->shared->own;
+    cell *found = own->cells;
+    while (found && !(found->id == id && first && found->first->thread == first->thread)) found = found->next;
+    if (!found) found = add_cell(self, own, address, site, access);
+    self->recent[number % RECENT_PAGES] = (recent){~number, own->shared, found, id};
+    return found;
+}
+
+static inline cell *cell_at(counter *self, uint64_t address, const bina_site *site, const bina_site_access *access) {
+    const recent *known = &self->recent[(address >> PAGE_BITS) % RECENT_PAGES];
+    if (LIKELY(known->inverted_number == ~(address >> PAGE_BITS) && owner_at(known->shared, address) == known->id))
+        return known->cell;
+    return find_cell(self, address, site, access);
+}
+
+/* An element counts on the page of its first byte. */
+static void count_span(counter *self, const bina_site *site, const bina_span *span) {
+    uint64_t step = span->access->size ? span->access->size : 1;
+    for (uint64_t at = span->address, end = at + span->size; at < end;) {
+        uint64_t line_end = (at | (LINE_BYTES - 1)) + 1,
+                 elements = ((line_end < end ? line_end : end) - at + step - 1) / step;
+        cell_at(self, at, site, span->access)->counts[span->access->flags % 4] += elements;
+        at += elements * step;
+    }
+}
+
+static __attribute__((noinline)) void count_other(counter *self, bina_event event) {
+    bina_span spans[BINA_MAX_SPANS];
+    if (event.site->kind >= BINA_SITE_RECORD) return (void)tracker_follow(&self->tracker, &event);
+    for (unsigned i = 0, count = bina_spans(&event, spans); i < count; i++) count_span(self, event.site, &spans[i]);
+}
+
+static void count_batch(void *owner, void *state, const bina_batch *batch) {
+    counter *self = state;
+    for (bina_event event = bina_events(batch); bina_next_event(batch, &event);) {
+        const bina_site *site = event.site;
+        if (UNLIKELY(site->kind != BINA_SITE_CODE)) {
+            count_other(self, event);
+            continue;
+        }
+        for (unsigned i = 0; i < event.count; i++)
+            cell_at(self, event.values[i], site, &site->accesses[i])->counts[site->accesses[i].flags % 4]++;
+        if (site->flags & BINA_SITE_CALLS) calls_push(&self->tracker.calls, &event);
+    }
+}
+
+static void *start_thread(void *owner, const bina_thread *thread) {
+    counter *self = zeroed(1, sizeof *self);
+    self->owner = owner;
+    self->tracker = tracker_begin(&self->owner->map, thread);
+    return self;
+}
+
+static void end_thread(void *data, void *state, const bina_thread *thread) {
+    numa *owner = data;
+    counter *self = state;
+    pthread_mutex_lock(&owner->map.lock);
+    EACH(chunk, self->memory.chunks) APPEND(owner->memory.chunks, *chunk); /* the cells live on */
+    pthread_mutex_unlock(&owner->map.lock);
+    free(self->memory.chunks.at);
+    map_free(&self->pages);
+    calls_free(&self->tracker.calls);
+    free(self);
+}
+
+static void load(void *owner, const bina_process *process, const bina_object *object, uint64_t bias) {
+    data_map_load(&((numa *)owner)->map, process, object, bias);
+}
+
+static int by_data_then_page(const void *left, const void *right) {
+    const cell *a = *(cell *const *)left, *b = *(cell *const *)right;
+    if (a->id != b->id) return a->id < b->id ? -1 : 1;
+    if (a->position != b->position) return a->position < b->position ? -1 : 1;
+    return (a->thread > b->thread) - (a->thread < b->thread);
+}
+
+/* A string of packed records, as CELL in numa/store.lua reads them. There may be millions. */
+static void push_cells(lua_State *L, cell *const *first, cell *const *end) {
+    luaL_Buffer text;
+    luaL_buffinit(L, &text);
+    for (cell *const *at = first; at < end; at++) {
+        const cell *each = *at;
+        const uint64_t *counts = each->counts, both = counts[BINA_ACCESS_LOAD | BINA_ACCESS_STORE];
+        uint64_t fields[] = {each->position,
+                             each->number,
+                             each->process,
+                             each->thread,
+                             counts[BINA_ACCESS_LOAD] + both,
+                             counts[BINA_ACCESS_STORE] + both,
+                             each->first->thread,
+                             each->first->object->index + 1,
+                             each->first->address};
+        luaL_addlstring(&text, (const char *)fields, sizeof fields);
+    }
+    luaL_pushresult(&text);
+}
+
+static void push_results(void *data, lua_State *L) {
+    numa *self = data;
+    cell *const *end = self->cells.at + self->cells.count;
+    if (self->cells.count) qsort(self->cells.at, self->cells.count, sizeof(cell *), by_data_then_page);
+    lua_newtable(L);
+    for (cell *const *first = self->cells.at, *const *next = first; first != end; first = next) {
+        while (next != end && (*next)->id == (*first)->id) next++;
+        push_data(L, &self->map, (*first)->id);
+        push_cells(L, first, next);
+        lua_setfield(L, -2, "cells");
+        append(L);
+    }
+}
+
+static void free_numa(void *data) {
+    numa *self = data;
+    data_map_free(&self->map);
+    free(self->cells.at);
+    pool_free(&self->memory);
+    free(self);
+}
+
+static int new_analysis(lua_State *L) {
+    numa *self = zeroed(1, sizeof *self);
+    push_analysis(L, (analysis){{self, start_thread, count_batch, end_thread, load}, NULL, push_results, free_numa});
+    data_map_begin(&self->map, L, PAGE_BYTES);
+    return 1;
+}
+
+BINA_EXPORT int luaopen_numa_native(lua_State *L) {
+    static const luaL_Reg functions[] = {{"new", new_analysis}, {0}};
+    luaL_newlib(L, functions);
+    return 1;
+}
