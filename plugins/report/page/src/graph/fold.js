@@ -1,6 +1,6 @@
 // A graph as a tree of clusters, each of which is small enough to lay out at once and to take in at a glance.
-import { sum } from "d3";
-import { plural } from "../format.js";
+import { rollups, sum } from "d3";
+import { plural, shorten } from "../format.js";
 
 const MOST_FLAT = 40; // a cluster with more children than this is cut into regions
 const REGIONS = 12;
@@ -21,6 +21,7 @@ const REGIONS = 12;
  * @property {number} [node] its number in the graph's edges
  * @property {string} [text] what a search looks through
  * @property {string} [href]
+ * @property {[string, number][]} [landmarks] names by which to know a region that holds it, each with a weight
  */
 
 /**
@@ -40,6 +41,20 @@ function cut(items) {
   return runs;
 }
 
+/** @param {Item[]} items */
+function landmarksOf(items) {
+  const all = items.flatMap(flatten).flatMap((item) => item.landmarks ?? []);
+  const weights = rollups(
+    all,
+    (same) => sum(same, ([, weight]) => weight),
+    ([name]) => name,
+  );
+  return weights
+    .sort((a, b) => b[1] - a[1])
+    .slice(0, 3)
+    .map(([name]) => shorten(name, 32));
+}
+
 /**
  * Makes a cluster of items, which come in the preorder of a tree.
  * @param {Pick<Item, "id" | "title" | "lines" | "kind" | "href">} about
@@ -52,7 +67,7 @@ export function cluster(about, items, noun) {
   if (items.length > MOST_FLAT) {
     const pinned = new Set(items.filter((item) => item.pinned).slice(0, MOST_FLAT / 2));
     const regions = cut(items.filter((item) => !pinned.has(item))).map((run, i) => {
-      const region = { id: `${about.id}.${i}`, title: `from ${run[0].title}`, lines: [] };
+      const region = { id: `${about.id}.${i}`, title: `from ${run[0].title}`, lines: landmarksOf(run) };
       return run.length === 1 ? run[0] : cluster({ ...region, kind: "region" }, run, noun);
     });
     children = [...pinned, ...regions];

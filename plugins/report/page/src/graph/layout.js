@@ -4,15 +4,15 @@ import { max } from "d3";
 import { ancestors } from "./fold.js";
 
 /** @typedef {import("./fold.js").Item} Item */
-/** @typedef {{ from: Item, to: Item, weight?: number }} Link */
-/** @typedef {{ points: { x: number, y: number }[], link: Link }} Route */
+/** @typedef {{ from: Item, to: Item, weight?: number, edges: number }} Link */
+/** @typedef {{ points: { x: number, y: number }[], link: Link, minor: boolean }} Route */
 /** @typedef {{ item: Item, x: number, y: number, width: number, height: number, boxes?: Box[], routes?: Route[] }} Box */
 
 export const LINE = 15;
 export const PADDING = 10;
 export const HEADER = 26;
 const LETTER = 6.7;
-const MOST_LINKS = 150;
+const LINKS_PER_NODE = 2.5;
 
 /**
  * Gives each edge to the cluster in which its ends part ways, merged with the others between the same two children.
@@ -29,7 +29,8 @@ export function linksByCluster(nodes, edges) {
     while (level < a.length - 1 && a[level] === b[level]) level++;
     const links = clusters.get(a[level - 1]) ?? new Map();
     const key = `${a[level].id} ${b[level].id}`;
-    const link = links.get(key) ?? { from: a[level], to: b[level] };
+    const link = links.get(key) ?? { from: a[level], to: b[level], edges: 0 };
+    link.edges++;
     if (edge.weight !== undefined) link.weight = (link.weight ?? 0) + edge.weight;
     clusters.set(a[level - 1], links.set(key, link));
   }
@@ -57,7 +58,9 @@ export function place(item, open, links, direction) {
       height: HEADER + LINE * item.lines.length + (item.lines.length ? 6 : 0),
     };
   const boxes = item.children.map((child) => place(child, open, links, direction));
-  const own = [...(links.get(item)?.values() ?? [])].sort((a, b) => (b.weight ?? 0) - (a.weight ?? 0));
+  const own = [...(links.get(item)?.values() ?? [])].sort(
+    (a, b) => (b.weight ?? 0) - (a.weight ?? 0) || b.edges - a.edges,
+  );
   const graph = new Graph().setGraph({
     rankdir: direction,
     nodesep: direction === "LR" ? 10 : 22,
@@ -68,8 +71,8 @@ export function place(item, open, links, direction) {
     acyclicer: "dfs",
   });
   for (const { item: child, width, height } of boxes) graph.setNode(child.id, { width, height });
-  // Layout time grows fast with the edges, so the lightest of a dense cluster are drawn straight and do not shape it.
-  for (const link of own.slice(0, MOST_LINKS)) graph.setEdge(link.from.id, link.to.id, {});
+  // A dense cluster would be slow to lay out and hard to read, so its lightest links are faint and do not shape it.
+  for (const link of own.slice(0, LINKS_PER_NODE * boxes.length)) graph.setEdge(link.from.id, link.to.id, {});
   layout(graph);
   for (const box of boxes) {
     const { x, y } = graph.node(box.item.id);
@@ -77,11 +80,8 @@ export function place(item, open, links, direction) {
   }
   const routes = own.map((link) => {
     const [from, to] = [graph.node(link.from.id), graph.node(link.to.id)];
-    const straight = [
-      { x: from.x, y: from.y + from.height / 2 },
-      { x: to.x, y: to.y - to.height / 2 },
-    ];
-    return { link, points: graph.edge(link.from.id, link.to.id)?.points ?? straight };
+    const points = graph.edge(link.from.id, link.to.id)?.points;
+    return { link, points: points ?? [from, to], minor: !points };
   });
   const { width = 0, height = 0 } = graph.graph();
   return { item, x: 0, y: 0, width: Math.max(width + 20, textWidth(item)), height: height + HEADER, boxes, routes };

@@ -65,7 +65,8 @@ class View {
   }
 
   /** @param {import("./layout.js").Route} route */
-  drawRoute({ points, link: { weight } }) {
+  drawRoute({ points, link: { weight }, minor }) {
+    if (minor) return [s("path.edge.minor", { d: curve(points.map(({ x, y }) => [x, y])) ?? "" })];
     const width = weight ? 1 + 4 * Math.sqrt(Math.min(1, weight / this.heaviest)) : 1;
     const middle = points[points.length >> 1];
     const d = curve(points.map(({ x, y }) => [x, y])) ?? "";

@@ -34,6 +34,7 @@ function callGraph(report) {
     id: `f${i}`,
     title: format.shorten(func.shown, 44),
     text: func.shown,
+    landmarks: [[func.shown, func.inside ?? func.blocks / (func.name.startsWith("sub_") ? 1e9 : 1e6)]],
     lines: [
       [format.source(func) || format.basename(func.object), func.share && format.percent(func.share)]
         .filter(Boolean)
@@ -108,6 +109,7 @@ function blockItems(code) {
         : texts;
     return {
       id: address,
+      landmarks: instructions.flatMap(({ callee }) => (callee && !callee.startsWith("sub_") ? [[callee, 1]] : [])),
       title: `${address}  ${place}`.trim(),
       lines: lines.map((text) => format.shorten(text, 40)),
       text: [place, ...instructions.map((insn) => insn.address), ...texts].join("\n"),
