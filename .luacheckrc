@@ -4,3 +4,4 @@ globals = { "bina" }
 exclude_files = { "build", "**/node_modules" }
 files["test"] = { std = "+busted" }
 files["lua/types"] = { unused = false, max_comment_line_length = false }
+files["plugins/*/types.lua"] = { unused = false }

@@ -3,13 +3,14 @@
 #include <string.h>
 
 #define M(name) ZYDIS_MNEMONIC_##name
-#define CONDITIONS(kind, text)                                                                                         \
-    [M(kind##Z)] = text "e", [M(kind##NZ)] = text "ne", [M(kind##NB)] = text "ae", [M(kind##NBE)] = text "a",          \
-    [M(kind##NL)] = text "ge", [M(kind##NLE)] = text "g"
 
 static const char *const NAMES[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
-    CONDITIONS(J, "j"),    CONDITIONS(SET, "set"), CONDITIONS(CMOV, "cmov"),
-    [M(PUSHFQ)] = "pushf", [M(POPFQ)] = "popf",    [M(IRETD)] = "iret",
+    [M(JZ)] = "je",         [M(JNZ)] = "jne",       [M(JNB)] = "jae",       [M(JNBE)] = "ja",
+    [M(JNL)] = "jge",       [M(JNLE)] = "jg",       [M(SETZ)] = "sete",     [M(SETNZ)] = "setne",
+    [M(SETNB)] = "setae",   [M(SETNBE)] = "seta",   [M(SETNL)] = "setge",   [M(SETNLE)] = "setg",
+    [M(CMOVZ)] = "cmove",   [M(CMOVNZ)] = "cmovne", [M(CMOVNB)] = "cmovae", [M(CMOVNBE)] = "cmova",
+    [M(CMOVNL)] = "cmovge", [M(CMOVNLE)] = "cmovg", [M(PUSHFQ)] = "pushf",  [M(POPFQ)] = "popf",
+    [M(IRETD)] = "iret",
 };
 
 static const char *const ATT_NAMES[ZYDIS_MNEMONIC_MAX_VALUE + 1] = {
