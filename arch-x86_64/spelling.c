@@ -167,7 +167,7 @@ static const char *predicate(const ZydisDecodedInstruction *insn, const char *na
     uint8_t value = (uint8_t)insn->raw.imm[0].value.u;
     size_t vex = name[0] == 'v';
     *stem = vex + strlen("cmp");
-    if (insn->opcode == 0xc2) return value < (vex ? 32 : 8) ? floats[value] : NULL;
+    if (insn->opcode == 0xc2 && !strncmp(name + vex, "cmp", 3)) return value < (vex ? 32 : 8) ? floats[value] : NULL;
     *stem = vex + strlen("pclmul");
     if (insn->mnemonic == M(PCLMULQDQ) || insn->mnemonic == M(VPCLMULQDQ)) return value <= 0x11 ? halves[value] : NULL;
     *stem = strlen("vpcmp");

@@ -322,13 +322,13 @@ static void read_ranges_5(range_list *list, const attribute *a, uint64_t value) 
     dwarf_dealloc_rnglists_head(head);
 }
 
-/* libdwarf refuses an index into a split file's one table, since no attribute says where that starts. */
+/* libdwarf refuses an index into a split file's one table, since no attribute says where that starts. It has loaded
+ * the table by now, and would leak it if asked to again. */
 static void read_split_ranges(range_list *list, uint64_t index) {
     debug_info *info = list->entry->info;
     Dwarf_Debug handle = info->split.handle;
     Dwarf_Unsigned unused, offset, end, first, second;
-    if (!ok(info, dwarf_load_rnglists(handle, &unused, &info->error)) ||
-        !ok(info, dwarf_get_rnglist_context_basics(handle, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+    if (!ok(info, dwarf_get_rnglist_context_basics(handle, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
                                                    &end, &info->error)) ||
         !ok(info, dwarf_get_rnglist_offset_index_value(handle, 0, index, &unused, &offset, &info->error)))
         return;

@@ -96,7 +96,7 @@ for name in FILES:gmatch("%S+") do
 end
 
 print(
-  "# Lua reference\n\n`make reference` writes this page from the annotations in `lua/`. [Scripting](lua.md) is the guide."
+  "# Lua reference\n\n`make reference` writes this page from `lua/`. [Scripting](lua.md) is the guide."
 )
 for _, name in ipairs(order) do
   local class = classes[name]

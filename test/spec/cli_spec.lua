@@ -44,7 +44,8 @@ describe("the command line", function()
   it("selects loops by id, line and address", function()
     local inner = support.json({ "-m", "loops", "-l", "columns.2", program }).loops
     assert.equal(1, #inner)
-    for _, selector in ipairs({ "nests.c:" .. inner[1].line, "fixtures/nests.c:" .. inner[1].line + 1, inner[1].header }) do
+    local line = inner[1].line
+    for _, selector in ipairs({ "nests.c:" .. line, "fixtures/nests.c:" .. line + 1, inner[1].header }) do
       assert.same({ "columns.2" }, ids({ "-l", selector, program }))
     end
     assert.same({ "columns.1", "columns.2" }, ids({ "-l", "columns.1", program }))
@@ -55,7 +56,8 @@ describe("the command line", function()
 
   it("selects by mangled, demangled and unqualified names", function()
     local code = "namespace n { struct G { int operator[](int); int sum(int *); }; }\n"
-      .. "int n::G::operator[](int i) { return i; } int n::G::sum(int *p) { int s = 0; while (*p) s += *p++; return s; }"
+      .. "int n::G::operator[](int i) { return i; }"
+      .. "int n::G::sum(int *p) { int s = 0; while (*p) s += *p++; return s; }"
     local library = support.build(support.write("names.cpp", code), "-O1 -shared")
     for _, glob in ipairs({ "_ZN1n1G3sumEPi", "n::G::sum", "G::s*", "sum", "n::G::sum(int*)" }) do
       assert.same({ "names:_ZN1n1G3sumEPi.1" }, ids({ "-f", glob, library }))

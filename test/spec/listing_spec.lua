@@ -49,6 +49,14 @@ describe("the listing", function()
     end
   end
 
+  it("equals objdump's on rarer forms", function()
+    for _, syntax in ipairs({ "att", "intel" }) do
+      local same, differences = compare(support.build("forms.S", "-shared -nostdlib"), syntax)
+      assert.same({}, differences)
+      assert.is_true(same > 40)
+    end
+  end)
+
   it("interleaves source lines, and names targets", function()
     local out = support.output({ support.bina, "-m", "disasm", "-f", "main", support.build("nests.c") })
     assert.matches("<main>:", out, 1, true)

@@ -77,7 +77,8 @@ describe("records", function()
   end)
 
   it("show their top rows as text, with no control characters", function()
-    local path = plugin([[tables = { { "rows", sort = "n", columns = { { "text" }, { "n", format = "count" } } } },
+    local path = plugin([[
+      tables = { { "rows", sort = "n", columns = { { "text" }, { "n", format = "count" } } } },
       run = function(ctx) for i = 1, 999 do ctx:emit("rows", { text = "\27[2J", n = i * 37 % 1000 * 10 }) end end]])
     assert.equal(
       "TEXT      N\n?[2J  9,990\n?[2J  9,980\n... and 997 more: --all shows them\n",
@@ -92,7 +93,8 @@ describe("a plugin", function()
 
   it("gets typed options", function()
     local path = plugin(
-      [[options = { max_size = { default = 4 }, ratio = { default = 0.5 }, fast = {}, tag = { value = "T", many = true } },
+      [[options = { max_size = { default = 4 }, ratio = { default = 0.5 }, fast = {},
+      tag = { value = "T", many = true } },
       run = function(ctx) local o = ctx.options ctx:set("got", { o.max_size, o.ratio, o.fast or false, o.tag }) end]]
     )
     assert.same({ 4, 0.5, false, {} }, support.json({ "-m", path }).got)
