@@ -66,7 +66,7 @@ end
 
 ---@param ctx bina.Context
 local function run(ctx)
-  local path = ctx.options.output or uarch.calibrated_path() or bina.fail("HOME is not set: name a file with -o")
+  local path = bina.check(ctx.options.output or uarch.calibrated_path(), "HOME is not set: name a file with -o")
   local base = ctx.options.uarch and uarch.load(ctx.options.uarch) or uarch.built_in_host()
   if base.path ~= require("cqa.model").built_in(base.name) or base.settings["in-order"] == 1 then
     bina.misuse("--uarch %s: calibrate starts from a built-in model of an x86-64 core", ctx.options.uarch)

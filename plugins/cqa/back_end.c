@@ -2,6 +2,7 @@
 #include "engine.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { MAX_SETS = 64 };
 
@@ -55,8 +56,25 @@ static void bound_ports(const engine *e, estimate *out) {
     }
 }
 
+/* Haswell saves the upper halves of its registers when SSE code follows 256-bit code, and restores them after it. */
+static int count_transitions(const engine *e) {
+    enum { CLEAN, DIRTY, SAVED } state = CLEAN;
+    int count = 0;
+    for (int pass = 0; pass < 2; pass++)
+        for (const step *s = e->steps; s < e->steps + e->step_count; s++) {
+            if (!strncmp(s->name, "vzero", 5)) state = CLEAN;
+            if (!(s->op.flags & BINA_OP_SIMD)) continue;
+            bool legacy = s->op.encoding == BINA_LEGACY, switches = state == (legacy ? DIRTY : SAVED);
+            count += pass && switches;
+            if (switches || s->op.width > 16) state = legacy ? SAVED : DIRTY;
+        }
+    return count;
+}
+
 void bound_back_end(engine *e, estimate *out) {
     bound_ports(e, out);
+    if (e->core.sse_transition && !e->aligned)
+        out->bounds[BOUND_TRANSITIONS] = count_transitions(e) * e->core.sse_transition;
     out->bounds[BOUND_STORES] = e->commit_cycles;
     for (const step *s = e->steps; s < e->steps + e->step_count; s++)
         if (s->stalls && s->distance <= 1) out->bounds[BOUND_FORWARDING] += e->core.forwarding_stall;

@@ -34,11 +34,12 @@ function Build.of(unit)
   local self =
     { language = unit and unit.language or "unknown", fortran = unit and unit.language == "fortran" or false }
   self.compiler, self.version = compiler_of(producer)
-  self.flags = producer:find(" %-%a") and producer:match(" %-%a.*") .. " " or nil
-  if self.flags then
-    self.level = self.flags:match(".* %-O(%w*) ") or (self.compiler == "intel" and "2" or "0")
-    self.level = self.level == "" and "1" or self.level
-    self.march = self.flags:match(".* %-march=(%S+)") or self.flags:match(" %-a?x([%uH]%S+)")
+  local flags = producer:match(" %-%a.*")
+  if flags then
+    flags = flags .. " "
+    local level = flags:match(".* %-O(%w*) ") or (self.compiler == "intel" and "2" or "0")
+    self.flags, self.level = flags, level == "" and "1" or level
+    self.march = flags:match(".* %-march=(%S+)") or flags:match(" %-a?x([%uH]%S+)")
   end
   self.summary = Build.describe(setmetatable(self, Build))
   return self

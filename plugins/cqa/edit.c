@@ -133,7 +133,7 @@ static void unload(engine *e, step *s) {
     s->op.flags &= ~(unsigned)(BINA_OP_LOAD | BINA_OP_STORE | BINA_OP_ATOMIC);
 }
 
-/* types.lua lists the changes. */
+/* lua/types/cqa.lua lists the changes. */
 static void change_step(engine *e, step *s, const char *change) {
     const char *operands = strchr(change, ' ');
     if (!strcmp(change, "drop")) drop(e, s);

@@ -66,6 +66,7 @@ typedef enum bound {
     BOUND_PORTS,
     BOUND_STORES,
     BOUND_FORWARDING,
+    BOUND_TRANSITIONS,
     BOUND_ISSUE,
     BOUND_BRANCHES,
     BOUND_LOOP_BUFFER,
@@ -118,7 +119,7 @@ typedef struct engine {
     bool unrolled;         /* repeated back to back, with no branch */
     bool placed;           /* its addresses are the real ones */
     bool independent;      /* a what-if: nothing but counters is carried from one iteration to the next */
-    bool aligned;          /* a what-if: no access is split or forwarded */
+    bool aligned;          /* a what-if: free of the accidents of layout and encoding */
 
     double commit_cycles, split_stores; /* found by trace_addresses */
 

@@ -27,7 +27,8 @@ function hex.run(ctx, analyst)
     bina.fail("%s is not plain text; --hex takes lines of hexadecimal digits, in ASCII or UTF-8", path)
   end
   local isa, number = analyst.model.settings["in-order"] == 1 and "knc" or "x86-64", 0
-  for line in text:gsub("^\239\187\191", ""):gsub("\r\n?", "\n"):gsub("%s*$", "\n", 1):gsub("^\n$", ""):gmatch("(.-)\n") do
+  local lines = text:gsub("^\239\187\191", ""):gsub("\r\n?", "\n"):match("^.*%S")
+  for line in (lines and lines .. "\n" or ""):gmatch("(.-)\n") do
     local bytes = bytes_of(line)
     local result = bytes and analyst.engine:code(isa, bytes, ctx.options.unrolled, verbose)
     local record = result and analyst:record(result, result)

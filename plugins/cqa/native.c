@@ -1,4 +1,4 @@
-/* The engine as a Lua module. cqa/types.lua documents each call. */
+/* The engine as a Lua module. lua/types/cqa.lua documents each call. */
 #include "engine.h"
 
 #include <bina/plugin.h>
@@ -11,9 +11,9 @@
 #define ZEROS "cqa.zeros"
 enum { MAX_SIMULATED_PATHS = 4 };
 
-static const char *const bound_names[BOUND_COUNT] = {"recurrence", "divider",  "ports",       "stores",    "forwarding",
-                                                     "issue",      "branches", "loop-buffer", "uop-cache", "decoder",
-                                                     "predecoder", "rob",      "scheduler"};
+static const char *const bound_names[BOUND_COUNT] = {
+    "recurrence", "divider",     "ports",     "stores",  "forwarding", "transitions", "issue",
+    "branches",   "loop-buffer", "uop-cache", "decoder", "predecoder", "rob",         "scheduler"};
 
 static void set_number(lua_State *L, const char *key, double value) {
     lua_pushnumber(L, value);

@@ -23,7 +23,7 @@ local review = {}
 ---@field flags? string "-O3" by default
 ---@field fixed_flags? string
 ---@field uarch? string a processor on which the fault shows
----@field fill? "float"|"int"|"large" what the arrays hold, if not doubles
+---@field fill? "float"|"int" what the arrays hold, if not doubles
 ---@field n? integer
 
 ---@class cqa.Hint

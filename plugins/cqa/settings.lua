@@ -48,6 +48,7 @@ for _, row in ipairs({
   { "bypass", 0, 8, 0 },
   { "renames-memory", 0, 1, 0 },
   { "forwarding-stall", 0, 64, 11 },
+  { "sse-transition", 0, 256, 0 },
   { "store-chunk", 32, 64, 64 },
   { "stores-per-cycle", 1, 2, 1 },
   { "joins-split-stores", 0, 1, 0 },

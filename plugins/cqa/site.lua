@@ -206,17 +206,25 @@ function facts.misorder(site)
   return false
 end
 
-function facts.reloads(site)
-  local reloads = {}
-  for _, stream in ipairs(site.counts.stores > site.counts.stack_stores and site.streams or {}) do
-    local seen, fixed = {}, stream.stride == 0
-    local section = stream.origin == "static" and site.loop.binary:sections({ writable = true })
-    local constant = section ~= false
-    for each in section or bina.each({}) do
-      constant = constant and not (stream.address >= each.address and stream.address < each.address + each.size)
+---@param binary bina.Binary
+---@param stream bina.Stream
+---@return boolean whether no store can change it
+local function is_constant(binary, stream)
+  for section in stream.origin == "static" and binary:sections({ writable = false }) or bina.each({}) do
+    if stream.address >= section.address and stream.address < section.address + section.size then
+      return true
     end
-    for _, access in ipairs(stream.origin ~= "stack" and not constant and stream.stores == 0 and stream.accesses or {}) do
-      reloads[#reloads + 1] = (fixed or seen[access.offset] and #site.estimate.paths == 1) and access.instruction or nil
+  end
+  return false
+end
+
+function facts.reloads(site)
+  local reloads, straight = {}, #site.estimate.paths == 1
+  for _, stream in ipairs(site.counts.stores > site.counts.stack_stores and site.streams or {}) do
+    local exposed = stream.origin ~= "stack" and stream.stores == 0 and not is_constant(site.loop.binary, stream)
+    local seen = {}
+    for _, access in ipairs(exposed and stream.accesses or {}) do
+      reloads[#reloads + 1] = (stream.stride == 0 or straight and seen[access.offset]) and access.instruction or nil
       seen[access.offset] = true
     end
   end

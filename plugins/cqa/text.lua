@@ -4,6 +4,7 @@ local text = {}
 local BOUNDS = {
   stores = "store rate",
   forwarding = "store forwarding",
+  transitions = "SSE-AVX switches",
   issue = "issue width",
   branches = "taken branches",
   ["loop-buffer"] = "loop buffer",

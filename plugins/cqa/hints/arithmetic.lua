@@ -124,7 +124,6 @@ void f(int n, double *restrict x, double *restrict y, double *restrict z, const 
         x[i] = 1 + x[i] * k, y[i] = 1 + y[i] * k, z[i] = 1 + z[i] * k;
     }
 }]],
-      fill = "large",
     },
     check = function(site)
       if site.counts.divides <= 1 or site.calling then
@@ -183,7 +182,8 @@ void f(int n, double *restrict y, const double *restrict a, const double *restri
     id = "invariant-code",
     level = "gain",
     title = "it repeats work whose result does not change",
-    explain = "The compiler leaves a computation in the loop if a store there might change its inputs, or if it is done "
+    explain = "The compiler leaves a computation in the loop if a store there might "
+      .. "change its inputs, or if it is done "
       .. "under a condition.",
     example = {
       before = [[

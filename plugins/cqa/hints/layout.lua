@@ -66,7 +66,8 @@ return {
     id = "loop-order",
     level = "gain",
     title = "the inner loop walks across the rows of its arrays",
-    explain = "C keeps the last index of an array together in memory, and Fortran the first. An inner loop over another "
+    explain = "C keeps the last index of an array together in memory, and Fortran "
+      .. "the first. An inner loop over another "
       .. "index uses one element of each cache line that it fetches, and cannot be vectorized.",
     example = {
       before = [[
@@ -100,7 +101,7 @@ void f(int n, double (*y)[520], double (*x)[520]) {
           stream.strides[swap.level],
           conflict and "; at that stride all the lines also share one set of the cache" or ""
         ),
-        fix = ("swap it with the loop %s, so that the %s index varies fastest, if no iteration needs a later one"):format(
+        fix = ("if no iteration needs a later one, swap it with the loop %s, so the %s index varies fastest"):format(
           outer.file and "at line " .. outer.line or "at " .. bina.hex(outer.address),
           site.build.fortran and "first" or site.build.language == "unknown" and "contiguous" or "last"
         ),
@@ -161,7 +162,8 @@ void f(int n, double *restrict x, const double *restrict vx, double dt) {
         ),
         fix = is_column
             and "store the array with its indices in the other order, or copy the column once if it is used often"
-          or "keep one array for each field (a structure of arrays), or move the fields that it uses to an array of their own",
+          or "keep one array for each field (a structure of arrays), or move the fields "
+            .. "that it uses to an array of their own",
         before = site.estimate.levels.L2,
         cycles = cycles_moving(site, "L2", core, function(each)
           return type(each.stride) == "number" and Site.used_bytes(each) or 64
@@ -176,7 +178,8 @@ void f(int n, double *restrict x, const double *restrict vx, double dt) {
     id = "unknown-stride",
     level = "hint",
     title = "the stride is known only at run time",
-    explain = "The compiler must make code for any stride. If it is mostly 1, a copy of the loop for that case is faster.",
+    explain = "The compiler must make code for any stride. If it is mostly 1, a copy "
+      .. "of the loop for that case is faster.",
     example = {
       before = [[
 void f(int n, double *restrict y, const double *restrict x, double step) {
@@ -236,7 +239,8 @@ void f(int n, float *restrict y, const float *restrict x, const int *restrict k)
             names and "it reaches " .. names or "it works",
             bina.hex(indirect[1].accesses[1].instruction.address)
           ),
-          fix = "copy the elements to a dense array if they are used more than once, or order the data as the indices go",
+          fix = "copy the elements to a dense array if they are used more than once, "
+            .. "or order the data as the indices go",
           gain_text = ("an iteration takes %.1f cycles if they are in L1, and %.0f if in RAM"):format(
             site.cycles,
             worst.RAM
@@ -284,7 +288,8 @@ void f(int n, float *restrict y, const float *restrict x, const int *restrict k)
     id = "misaligned",
     level = "hint",
     title = "vector stores cross cache lines",
-    explain = "A vector access that crosses a line takes two turns at the cache. Start the loop where the array that it "
+    explain = "A vector access that crosses a line takes two turns at the cache. "
+      .. "Start the loop where the array that it "
       .. "writes is aligned. bina takes each array to start on a line, as aligned_alloc(64, size) makes it.",
     example = {
       before = [[

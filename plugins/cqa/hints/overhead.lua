@@ -34,7 +34,8 @@ return {
     id = "spills",
     level = "gain",
     title = "it has more live values than registers",
-    explain = "Values that do not fit in the 16 general or 16 vector registers are stored on the stack and loaded again.",
+    explain = "Values that do not fit in the 16 general or 16 vector registers are "
+      .. "stored on the stack and loaded again.",
     example = {
       before = HASHES .. "    for (int i = 0; i < n; i++) { SIX(0) SIX(6) SIX(12) SIX(18) }\n}",
       after = HASHES
@@ -101,7 +102,8 @@ void f(int n, double *restrict y, const double *restrict x) {
       return site.cycles > 1.3 * cycles
         and {
           why = ("about %.0f of its %.0f instructions are scalar integer work"):format(integer, counts.instructions),
-          fix = "walk the arrays with plain increasing indices of the pointer's width, and treat the edges outside the loop",
+          fix = "walk the arrays with plain increasing indices of the pointer's width, "
+            .. "and treat the edges outside the loop",
           cycles = cycles,
         }
     end,
@@ -157,13 +159,13 @@ void f(int n, float *restrict y, const float (*restrict x)[528]) {
       before = [[
 void f(int n, long *sum, const long *x) {
     long s = 0, t = 0, u = 0;
-    _Pragma("GCC unroll 1") for (long i = 0; i < n; i++) s ^= x[i], t += s, u |= t;
+    _Pragma("GCC unroll 1") for (long i = 0; i < 512; i++) s ^= x[i], t += s, u |= t;
     *sum = s + u;
 }]],
       after = [[
 void f(int n, long *sum, const long *x) {
     long s = 0, t = 0, u = 0;
-    _Pragma("GCC unroll 8") for (long i = 0; i < n; i++) s ^= x[i], t += s, u |= t;
+    _Pragma("GCC unroll 8") for (long i = 0; i < 512; i++) s ^= x[i], t += s, u |= t;
     *sum = s + u;
 }]],
       flags = "-O2",
@@ -271,12 +273,12 @@ void f(int n, int *total, const int *restrict x) {
     example = {
       before = [[
 void f(int n, float *restrict y, const float *restrict x) {
-    for (int i = 0; i < n; i++) y[i] = 0.5f * y[i] + x[i];
+    for (int i = 0; i < n; i++) y[i] = 1 + x[i] / y[i];
 }]],
       after = [[
 void f(int n, float *restrict y, const float *restrict x) { /* the arrays are padded */
     for (long i = 0; i < n; i += 32)
-        for (int k = 0; k < 32; k++) y[i + k] = 0.5f * y[i + k] + x[i + k];
+        for (int k = 0; k < 32; k++) y[i + k] = 1 + x[i + k] / y[i + k];
 }]],
       flags = "-O3 -march=x86-64-v3 --param=max-completely-peel-times=0",
       fixed_flags = "-O3 -march=x86-64-v3",

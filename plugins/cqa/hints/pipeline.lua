@@ -71,10 +71,12 @@ void f(int n, double *restrict y, const double *restrict x) {
         y[i] = r;
     }
 }]],
+      uarch = "skylake",
     },
     check = function(site)
       local waiting = {}
-      for _, link in ipairs(site.estimate.bound == "recurrence" and not site.calling and site.estimate.main.chain or {}) do
+      local chain = site.estimate.bound == "recurrence" and not site.calling and site.estimate.main.chain
+      for _, link in ipairs(chain or {}) do
         local insn = (link.class == "convert" or link.class == "sqrt" or link.class == "bits")
           and site:at({ link.address })[1]
         local kept = insn and insn.operands[insn.mnemonic:find("^v") and 2 or 1]
@@ -131,7 +133,8 @@ void f(int n, double *restrict y, const double *restrict x) {
     id = "length-changing-prefix",
     level = "hint",
     title = "16-bit constants stall the decoder",
-    explain = "On Intel's cores, an instruction with a 16-bit immediate stalls the predecoder for 3 cycles. That matters "
+    explain = "On Intel's cores, an instruction with a 16-bit immediate stalls the "
+      .. "predecoder for 3 cycles. That matters "
       .. "in code that does not run from the uop cache.",
     example = {
       before = SUM_OF_THREE .. [[
@@ -166,7 +169,8 @@ void f(int n, double *restrict y, const double *restrict x) {
     id = "unlamination",
     level = "expert",
     title = "indexed addresses take extra issue slots",
-    explain = "On Intel's cores, an AVX instruction whose memory operand has an index register takes two slots, not one.",
+    explain = "On Intel's cores, an AVX instruction whose memory operand has an "
+      .. "index register takes two slots, not one.",
     example = {
       before = SUM_OF_THREE .. [[
     __asm__ volatile(".p2align 6\n1: vaddps (%1,%0), %%xmm8, %%xmm0; vmulps 16(%1,%0), %%xmm8, %%xmm1\n"
@@ -204,11 +208,13 @@ void f(int n, double *restrict y, const double *restrict x) {
     example = {
       before = [[
 void f(int n) {
-    for (int i = 0; i < n; i++) __asm__ volatile("vaddpd %%ymm1, %%ymm1, %%ymm2; mulpd %%xmm1, %%xmm3" ::: "xmm2", "xmm3");
+    for (int i = 0; i < n; i++)
+        __asm__ volatile("vaddpd %%ymm1, %%ymm1, %%ymm2; mulpd %%xmm1, %%xmm3" ::: "xmm2", "xmm3");
 }]],
       after = [[
 void f(int n) {
-    for (int i = 0; i < n; i++) __asm__ volatile("vaddpd %%ymm1, %%ymm1, %%ymm2; vmulpd %%xmm1, %%xmm3, %%xmm3" ::: "xmm2", "xmm3");
+    for (int i = 0; i < n; i++)
+        __asm__ volatile("vaddpd %%ymm1, %%ymm1, %%ymm2; vmulpd %%xmm1, %%xmm3, %%xmm3" ::: "xmm2", "xmm3");
 }]],
       uarch = "haswell",
     },
@@ -222,6 +228,7 @@ void f(int n) {
             site.counts.wide_simd
           ),
           fix = "build all the code of this loop for AVX, and give its inline assembly the v forms",
+          cycles = site.estimate.bound == "transitions" and site.estimate:what_if({ aligned = true }) or nil,
         }
     end,
   },

@@ -44,7 +44,8 @@ return {
     id = "not-vectorized",
     level = "gain",
     title = "the loop is scalar, and nothing in it stands in the way of vectors",
-    explain = "The loop counts its iterations, walks its arrays in order and carries no value from one iteration to the "
+    explain = "The loop counts its iterations, walks its arrays in order and carries "
+      .. "no value from one iteration to the "
       .. "next. gcc vectorizes such loops at -O3, but few at -O2.",
     example = {
       before = [[
@@ -59,7 +60,8 @@ void f(int n, float *restrict y, const float *restrict x) {
       if site.cause ~= "flags" or site.counts.stores == site.counts.stack_stores and not site.shape.carried[1] then
         return nil
       end
-      local build, fix = site.build, nil
+      local build = site.build
+      local fix
       local forbids = (build.flags or ""):match(" (%-f?no%-[%a-]*vec%a*) ")
       local directive = build:simd() .. (site:overlap_checks() > 0 and " if the arrays do not overlap" or "")
       if forbids then
@@ -82,7 +84,8 @@ void f(int n, float *restrict y, const float *restrict x) {
     level = "gain",
     title = "the compiler must assume that the arrays overlap",
     explain = "In C and C++, a store through one pointer may change what another points to. The compiler then loads "
-      .. "values again after each store, and vectorizes only behind overlap checks, of which it makes about ten at most.",
+      .. "values again after each store, and vectorizes only behind overlap "
+      .. "checks, of which it makes about ten at most.",
     example = {
       before = [[
 struct grid { float *u, scale; };

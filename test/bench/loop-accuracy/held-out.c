@@ -73,7 +73,8 @@ KERNEL(rotate_pairs, float, float, 16) {
     }
 }
 KERNEL(matrix3, double, double, 48) {
-    EACH(i) UNROLLED(r, 3) a[3 * i + r] = c[3 * r] * b[3 * i] + c[3 * r + 1] * b[3 * i + 1] + c[3 * r + 2] * b[3 * i + 2];
+    EACH(i)
+    UNROLLED(r, 3) a[3 * i + r] = c[3 * r] * b[3 * i] + c[3 * r + 1] * b[3 * i + 1] + c[3 * r + 2] * b[3 * i + 2];
 }
 KERNEL(interpolate, float, float, 13) { EACH(i) a[i] = b[x[i]] + c[i] * (b[x[i] + 1] - b[x[i]]); }
 KERNEL(pair_sums, double, double, 24) { EACH(i) a[i] = b[2 * i] + b[2 * i + 1]; }
@@ -95,7 +96,7 @@ KERNEL(sgemm_3x3, float, float, 12 + 3 * VECTOR_BYTES) {
     const vfloat *panel = (const vfloat *)c;
     vfloat tile[9] = {0};
     EACH(k) UNROLLED(t, 9) tile[t] += b[3 * k + t / 3] * panel[3 * k + t % 3];
-    UNROLLED(t, 9) ((vfloat *)a)[t] = tile[t];
+    UNROLLED(t, 9)((vfloat *)a)[t] = tile[t];
 }
 KERNEL(gravity, double, double, 24) {
     double fx = 0, fy = 0;

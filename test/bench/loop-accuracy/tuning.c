@@ -229,9 +229,7 @@ KERNEL(swap_arrays, float, float, 8) {
         a[i] = b[i], b[i] = t;
     }
 }
-KERNEL(transpose2, double, double, 64) {
-    EACH(i) UNROLLED(k, 4) a[4 * i + k] = b[4 * i + k % 2 * 2 + k / 2];
-}
+KERNEL(transpose2, double, double, 64) { EACH(i) UNROLLED(k, 4) a[4 * i + k] = b[4 * i + k % 2 * 2 + k / 2]; }
 KERNEL(fibonacci_mix, u64, u64, 8) {
     u64 p = 1, q = 1;
     EACH(i) {

@@ -65,7 +65,7 @@
 ---@field widen? integer make floating-point work this many bytes wide
 ---@field integers? boolean with `widen`: integer work too
 ---@field independent? boolean cut every recurrence but those of counters
----@field aligned? boolean no access is split or forwarded, and no jump meets an erratum
+---@field aligned? boolean no access is split or forwarded, no jump meets an erratum, and SSE mixes freely with AVX
 
 ---@class cqa.Carried a cycle of dependences, other than a counter's
 ---@field kind "reduction"|"recurrence"

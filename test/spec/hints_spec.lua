@@ -1,0 +1,146 @@
+local examples = require("test.support.examples")
+local review = require("cqa.review")
+local support = require("test.support")
+
+describe("the example of the hint", function()
+  for _, hint in ipairs(review.hints) do
+    for _, compiler in ipairs(hint.example and examples.compilers or {}) do
+      it(("%s draws it with %s, and its twin does not"):format(hint.id, compiler), function()
+        local model = hint.example.uarch or "zen3"
+        assert.is_table(support.find(examples.review(examples.build(hint, compiler), model), "id", hint.id))
+        assert.is_nil(support.find(examples.review(examples.build(hint, compiler, true), model), "id", hint.id))
+      end)
+    end
+  end
+end)
+
+local function findings_of(path, ...)
+  return support.json({ "-m", "cqa", path, ... }).findings
+end
+
+local function ids_in(findings, name)
+  local ids = {}
+  for _, finding in ipairs(findings) do
+    ids[finding.id] = finding["function"]:find(name, 1, true) and finding.line or ids[finding.id]
+  end
+  return ids
+end
+
+describe("the planted faults", function()
+  local C, FORTRAN = "-O3 -g -fopenmp -lm", "-O2 -ftree-vectorize -fno-inline -g -fopenmp"
+  local C_FIXES = " -DFIX_ORDER -DFIX_SOA -DFIX_ALIAS -DFIX_LIBM -DFIX_REDUCE -DFIX_ISA -DFIX_DIV -DFIX_CVT -DFIX_SPILL"
+
+  local function check(source, flags, fixes, faults)
+    for _, model in ipairs({ "zen3", "zen5", "skylake-sp", "sapphirerapids" }) do
+      local faulty = findings_of(support.build(source, flags), "--uarch", model)
+      local fixed = findings_of(support.build(source, flags .. fixes), "--uarch", model)
+      for name, fault in pairs(faults) do
+        assert.equal(fault[2], ids_in(faulty, name)[fault[1]], name .. " on " .. model)
+        assert.is_nil(ids_in(fixed, name)[fault[1]], name .. " on " .. model)
+      end
+      assert.same({}, ids_in(faulty, "sweep"))
+      assert.same({}, ids_in(faulty, "deposit"))
+    end
+  end
+
+  it("of the C program are found on their lines, and not in the twins or the controls", function()
+    check("cqa/pic.c", C, C_FIXES, {
+      smooth = { "loop-order", 79 },
+      push_ions = { "strided-access", 70 },
+      update_e = { "maybe-alias", 36 },
+      boltzmann = { "libm-call", 85 },
+      kinetic = { "serial-reduction", 48 },
+      shape = { "narrow-vectors", 92 },
+      to_cells = { "invariant-divide", 57 },
+      drag = { "conversions", 65 },
+      signatures = { "spills", 109 },
+    })
+  end)
+
+  it("of the Fortran program are too", function()
+    check("cqa/heat.F90", FORTRAN, " -DFIX_ORDER -DFIX_TEMP -DFIX_POW", {
+      diffuse = { "loop-order", 15 },
+      walls = { "array-temporary", 46 },
+      radiate = { "libm-call", 28 },
+    })
+  end)
+
+  it("get advice in the words of their source", function()
+    local findings = findings_of(support.build("cqa/pic.c", C), "--uarch", "zen3")
+    assert.matches(
+      "`#pragma omp simd reduction(+:e)` before the loop,",
+      support.find(findings, "id", "serial-reduction").fix,
+      1,
+      true
+    )
+    assert.matches("`1 / dx`", support.find(findings, "id", "invariant-divide").fix, 1, true)
+    assert.matches("`0.99f`, `0.01f`", support.find(findings, "id", "conversions").fix, 1, true)
+    assert.matches("`vx`", support.find(findings, "id", "strided-access").why, 1, true)
+    assert.matches(
+      "x**4",
+      support.find(findings_of(support.build("cqa/heat.F90", FORTRAN)), "id", "libm-call").fix,
+      1,
+      true
+    )
+    local sweep = support.json({ "-m", "cqa", "-f", "sweep", support.build("cqa/pic.c", C) }).loops[1]
+    assert.equal("nothing to do", sweep.verdict)
+  end)
+
+  it("never draw a flag that the build has", function()
+    local flags = { "-O3", "-march=x86-64-v3", "-ffast-math", "-funroll-loops", "-flto", "-fopenmp-simd" }
+    local binary = support.build("cqa/pic.c", table.concat(flags, " ") .. " -g -fopenmp -lm")
+    local findings = findings_of(binary, "--confidence-levels", "all", "--uarch", "zen3")
+    assert.is_true(#findings > 3)
+    for _, finding in ipairs(findings) do
+      for _, flag in ipairs({ "-march", "-freciprocal-math", "-fassociative-math", table.unpack(flags) }) do
+        assert.is_nil(finding.fix:find(flag, 1, true), finding.fix)
+      end
+    end
+  end)
+end)
+
+describe("hints", function()
+  local function object(code, flags)
+    return support.build(support.write(("hint%d.c"):format(#code), code), flags .. " -c")
+  end
+
+  it("tell the causes of scalar code apart", function()
+    local binary <close> = bina.open(support.build("cqa/causes.c", "-O2 -fno-tree-vectorize -g -c"))
+    local analyst = require("cqa.analysis").new(require("cqa.uarch").load("zen3"))
+    for loop in binary:loops({ innermost = true }) do
+      local cause = require("cqa.site").new(analyst:loop(loop)).cause
+      assert.equal(loop.func.name:gsub("_%d$", ""):gsub("_", "-"), cause, loop.func.name)
+    end
+  end)
+
+  it("leave a remainder loop alone, with or without debug information", function()
+    local code =
+      "void f(int n, double *restrict y, double *restrict x) { for (int i = 0; i < n; i++) y[i] += 2 * x[i]; }"
+    for _, debug in ipairs({ "-g", "-g0" }) do
+      local path = support.build(support.write("axpy.c", code), "-O3 -march=x86-64-v3 -c " .. debug, "clang")
+      local result = support.json({ "-m", "cqa", "--uarch", "zen3", path })
+      assert.is_true(#result.loops > 1)
+      assert.same({}, result.findings)
+    end
+  end)
+
+  it("can come from a user's file, or from the plugin path", function()
+    local folder = support.path("plugins/cqa-hints")
+    bina.sys.make_folders(folder)
+    bina.sys.write(
+      folder .. "/mine.lua",
+      [[return { id = "mine", level = "gain", title = "t", explain = "My hint.", check = function(site)
+        return site.counts.divides > 0 and { why = "w", fix = "f", cycles = site.cycles / 3 } end }]]
+    )
+    local path = object("void f(int n, int *y) { while (n--) y[n] = 9 / y[n]; }", "-O2")
+    assert.equal(3, support.find(findings_of(path, "--hints", folder .. "/mine.lua"), "id", "mine").gain)
+    local env = { BINA_PLUGIN_PATH = support.path("plugins") }
+    assert.equal(1, support.cli({ "-m", "cqa", "--fail-on", "mine", path, env = env }).status)
+    assert.matches("My hint.", support.cli({ "--explain", "mine", env = env }).out)
+    assert.matches("a hint needs an id", support.cli({ "-m", "cqa", "--hints", support.write("no.lua", ""), path }).err)
+  end)
+
+  it("explain themselves with a before and an after", function()
+    assert.matches("Before.*s %+= x.*After.*#pragma omp simd", support.cli({ "--explain", "serial-reduction" }).out)
+  end)
+end)
