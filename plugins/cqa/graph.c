@@ -239,6 +239,16 @@ static int x87_place(const engine *e, const bina_operand *operand) {
     return strlen(name) == 3 && name[2] >= '0' && name[2] < '0' + X87_DEPTH ? name[2] - '0' : -1;
 }
 
+static bool x87_pushes(const step *s) {
+    return (!strncmp(s->name, "fld", 3) && strcmp(s->name, "fldcw") != 0) || !strcmp(s->name, "fild");
+}
+
+/* The decoder sees the whole file as one register, which every write therefore reads. */
+static bool x87_reads(const step *s, const bina_operand *operand) {
+    bool replaces = x87_pushes(s) || s->op.class_ == BINA_CLASS_MOVE;
+    return operand->flags & BINA_READ && !(replaces && operand->flags & BINA_WRITE);
+}
+
 static void rename_x87(const engine *e, renamer *r, const step *s) {
     writer *stack = r->stack, result = {s->result, false};
     if (!strcmp(s->name, "fxch")) {
@@ -248,7 +258,7 @@ static void rename_x87(const engine *e, renamer *r, const step *s) {
         stack[other & (X87_DEPTH - 1)] = top;
         return;
     }
-    bool pushes = (!strncmp(s->name, "fld", 3) && strcmp(s->name, "fldcw") != 0) || !strcmp(s->name, "fild");
+    bool pushes = x87_pushes(s);
     if (pushes) memmove(stack + 1, stack, (X87_DEPTH - 1) * sizeof *stack);
     for (const bina_operand *o = s->op.operands; o < s->op.operands + s->op.operand_count; o++)
         if (o->flags & BINA_WRITE && x87_place(e, o) >= 0) stack[pushes ? 0 : x87_place(e, o)] = result;
@@ -265,7 +275,7 @@ static void link_compute(engine *e, const renamer *r, const step *s) {
     if (s->op.class_ == BINA_CLASS_NOP) inputs = 0;
     link_registers(e, r, s->result, inputs);
     for (int i = 0; s->op.reads & BINA_REG(X87_FILE) && i < s->op.operand_count; i++)
-        if (s->op.operands[i].flags & BINA_READ && x87_place(e, &s->op.operands[i]) >= 0)
+        if (x87_reads(s, &s->op.operands[i]) && x87_place(e, &s->op.operands[i]) >= 0)
             link_writer(e, s->result, r->stack[x87_place(e, &s->op.operands[i])], X87_FILE, 0);
     if (step_loads(s)) add_edge(e, s->result, (edge){s->first_node, 0, e->nodes[s->first_node].latency, BINA_NO_REG});
 }

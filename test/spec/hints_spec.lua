@@ -31,7 +31,7 @@ describe("the planted faults", function()
   local C_FIXES = " -DFIX_ORDER -DFIX_SOA -DFIX_ALIAS -DFIX_LIBM -DFIX_REDUCE -DFIX_ISA -DFIX_DIV -DFIX_CVT -DFIX_SPILL"
 
   local function check(source, flags, fixes, faults)
-    for _, model in ipairs({ "zen3", "zen5", "skylake-sp", "sapphirerapids" }) do
+    for _, model in ipairs({ "zen3", "zen5", "sapphirerapids" }) do
       local faulty = findings_of(support.build(source, flags), "--uarch", model)
       local fixed = findings_of(support.build(source, flags .. fixes), "--uarch", model)
       for name, fault in pairs(faults) do

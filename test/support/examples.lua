@@ -30,7 +30,7 @@ function examples.review(path, model)
     local estimate = analysts[model]:loop(loop)
     estimates[#estimates + 1] = { cycles = estimate.cycles, elements = estimate.traffic.elements }
     for _, finding in ipairs((review.findings(estimate, wanted))) do
-      findings[#findings + 1] = finding
+      findings[#findings + 1], finding.at = finding, nil
     end
   end
   return findings, estimates
