@@ -220,13 +220,16 @@ static void enter_loop(machine *self) {
 
 static void run_block(machine *self, uint32_t index) {
     const bina_block *block = &self->cfg->blocks[index];
+    bool is_header = block->loop != BINA_NONE && self->cfg->loops[block->loop].header == index;
     move_to(self, index);
+    if (is_header) self->loop = self->cfg->loops[block->loop].parent; /* the ways into a loop merge before it */
     if (!merge_edges(self, false, self->state)) {
         value entry = {0, (int32_t)index};
         for (uint32_t at = 0; at < self->locations; at++)
             self->state[at] = value_of_symbol(self->algebra, (symbol){SYMBOL_ENTRY, at, BINA_NONE, entry});
     }
-    if (self->loop != BINA_NONE && self->cfg->loops[self->loop].header == index) enter_loop(self);
+    self->loop = block->loop;
+    if (is_header) enter_loop(self);
     for (; self->insn < block->first_insn + block->insn_count; self->insn++) execute(self);
 }
 

@@ -53,8 +53,13 @@ static void watch_returns(bina_plan *plan, const bina_function *function, uint32
     for (uint32_t i = 0; i < cfg->insn_count; i++)
         if (cfg->insns[i].flow == BINA_FLOW_RETURN)
             record(plan, (bina_point){BINA_AT_BEFORE, function, i}, BINA_SITE_LEAVE, tag, values, LENGTH(values));
-    for (const bina_call *call = cfg->calls; call < cfg->calls + cfg->call_count; call++)
+    /* calloc may end in a jump to memset. Such IFUNCs have many bodies, but all return their first argument. */
+    const bina_value early[] = {values[0], {BINA_VALUE_REGISTER, isa->arguments[0]}};
+    for (const bina_call *call = cfg->calls; call < cfg->calls + cfg->call_count; call++) {
+        bina_point jump = {BINA_AT_BEFORE, function, call->insn};
+        if (call->tail && call->ifunc) record(plan, jump, BINA_SITE_LEAVE, tag, early, LENGTH(early));
         if (call->tail && call->callee && !call->ifunc) watch_returns(plan, call->callee, tag, done);
+    }
 }
 
 static void watch(bina_plan *plan, const char *const *names) {

@@ -39,6 +39,12 @@ describe("streams", function()
     end)
   end
 
+  it("keep their stride in a remainder loop, which is entered from two places", function()
+    for loop in bina.open(support.build("flow/strides.c", "-O3", "clang")):func("by_rows"):loops({ innermost = true }) do
+      assert.is_number(loop:streams()().stride)
+    end
+  end)
+
   it("know where their pointers come from", function()
     local binary = bina.open(support.build("flow/strides.c", "-O2" .. scalar))
     local names = {}
