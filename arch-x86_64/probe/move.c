@@ -64,7 +64,8 @@ const char *x86_obstacle(const bina_cfg *cfg, uint32_t index) {
         op.mnemonic == ZYDIS_MNEMONIC_MOV && op.operands[0].kind == BINA_REGISTER && op.operands[0].reg == RAX &&
         op.operands[1].kind == BINA_IMMEDIATE && op.operands[1].value == SIGRETURN)
         return "it returns from a signal, and unwinders know it by its bytes";
-    if (insn->flow != BINA_FLOW_CALL || memcmp(bytes_at(binary, insn->address), "\xe8\0\0\0\0", LONG_JUMP)) return NULL;
+    if (insn->flow != BINA_FLOW_CALL || memcmp(bytes_at(binary, insn->address), "\xe8\0\0\0\0", LONG_JUMP) != 0)
+        return NULL;
     bool pops = bina_decode_at(binary, insn->address + insn->size, &op) && op.mnemonic == ZYDIS_MNEMONIC_POP;
     return pops ? "it calls its next instruction to learn its own address" : NULL;
 }

@@ -11,7 +11,7 @@ static bool can_clone(const bina_cfg *cfg, const bina_table *table) {
     /* The load gets one new displacement, so it can serve one table of one jump. */
     for (const bina_table *other = cfg->tables; other < cfg->tables + cfg->table_count; other++)
         if (other != table && other->load == table->load) return false;
-    if (section->writable && strncmp(section->name, ".data.rel.ro", strlen(".data.rel.ro"))) return false;
+    if (section->writable && strncmp(section->name, ".data.rel.ro", strlen(".data.rel.ro")) != 0) return false;
     return codegen_of(binary)->can_clone(cfg, table);
 }
 

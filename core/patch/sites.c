@@ -28,8 +28,9 @@ static bina_reg least_used_register(const mover *m) {
             uses[__builtin_ctzll(set)] += 1ull << 3 * (depth < 10 ? depth : 10);
     }
     bina_reg best = BINA_NO_REG;
-    for (bina_reg reg = 0; reg < BINA_REG_COUNT; reg++)
-        if (m->target->cursor_choices & BINA_REG(reg) && (best == BINA_NO_REG || uses[reg] <= uses[best])) best = reg;
+    for (unsigned reg = 0; reg < BINA_REG_COUNT; reg++)
+        if (m->target->cursor_choices & BINA_REG(reg) && (best == BINA_NO_REG || uses[reg] <= uses[best]))
+            best = (bina_reg)reg;
     return best;
 }
 

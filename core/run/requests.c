@@ -156,7 +156,7 @@ static void answer_find(bina_run *run, slot_header *header) {
         snprintf(header->path, sizeof header->path, "%.*s", origin ? ABI_PATH - 1 : 0, name);
         return;
     }
-    if (!self->asked_as || strcmp(self->asked_as, name)) self->asked_as = kept(run, name);
+    if (!self->asked_as || strcmp(self->asked_as, name) != 0) self->asked_as = kept(run, name);
     /* Slashes make the name long enough for the runtime to write the original one over it. */
     size_t wanted = strnlen(name, ABI_PATH - 1), length = strlen(self->copy.path),
            padding = wanted > length ? wanted - length : 0;

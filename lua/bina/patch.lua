@@ -1,13 +1,14 @@
 -- Instrumentation for scripts: `binary:patch()` and its probes. doc/instrumentation.md is the guide.
 local Run = require("bina.run")
 
---- What a probe does. `only` gives one that is in some versions of the code alone.
+--- What is to run at a point.
 ---@class bina.Probe
 ---@field [integer] any the kind, and its arguments
 ---@field versions integer? a bit for each
 local Probe = {}
 Probe.__index = Probe
 
+--- The same probe, in these versions of the code alone.
 ---@param ... integer versions, from 0 to 31
 ---@return bina.Probe
 function Probe:only(...)
@@ -68,6 +69,7 @@ local function values_of(...)
   return values
 end
 
+--- A plan of probes and edits for one binary.
 ---@class bina.Patch
 ---@field binary bina.Binary
 ---@field plan any
@@ -81,6 +83,7 @@ Patch.__index = Patch
 ---@type function[]
 local listeners = {}
 
+--- A new set of counters.
 ---@return bina.Counters
 function Patch:counters()
   return setmetatable({ patch = self, keys = {}, numbers = {} }, Counters)
@@ -124,6 +127,7 @@ local function add(self, point, at, probe, to)
   self.plan:add(point, at, to, probe.versions or 0, table.unpack(probe))
 end
 
+--- Just before the instruction.
 ---@param insn bina.Instruction
 ---@param probe bina.Probe
 function Patch:before(insn, probe)
@@ -137,30 +141,35 @@ function Patch:after(insn, probe)
   add(self, "after", insn, probe)
 end
 
+--- At the start of the block.
 ---@param block bina.Block
 ---@param probe bina.Probe
 function Patch:on_block(block, probe)
   add(self, "block", block, probe)
 end
 
+--- On the way from one block to the other.
 ---@param edge { from: bina.Block, to: bina.Block }
 ---@param probe bina.Probe
 function Patch:on_edge(edge, probe)
   add(self, "edge", edge.from, probe, edge.to)
 end
 
+--- Once for each call, or each time that the loop is entered.
 ---@param what bina.Loop|bina.Function
 ---@param probe bina.Probe
 function Patch:on_entry(what, probe)
   add(self, bina.type(what) == "loop" and "loop_entry" or "entry", what, probe)
 end
 
+--- At each return and tail call, or each way out of the loop.
 ---@param what bina.Loop|bina.Function
 ---@param probe bina.Probe
 function Patch:on_exit(what, probe)
   add(self, bina.type(what) == "loop" and "loop_exit" or "exit", what, probe)
 end
 
+--- Each time that the header runs.
 ---@param loop bina.Loop
 ---@param probe bina.Probe
 function Patch:on_iteration(loop, probe)
@@ -182,6 +191,7 @@ function Patch:on_call(glob, probe)
   return count
 end
 
+--- At the start or end of each thread or program.
 ---@param event "thread_start"|"thread_end"|"program_start"|"program_end"
 ---@param probe bina.Probe a call
 function Patch:on(event, probe)

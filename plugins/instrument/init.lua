@@ -39,7 +39,10 @@ return {
     { "skipped", title = "Left in place:", columns = { { "name", "FUNCTION" }, { "address" }, { "reason" } } },
   },
   run = function(ctx)
-    local output = ctx.options.output or bina.misuse("name the new file: bina -m instrument -o NEW OLD")
+    local output = ctx.options.output
+    if not output then
+      return bina.misuse("name the new file: bina -m instrument -o NEW OLD")
+    end
     local patch = bina.open(ctx.operands[1]):patch() -- not ctx.binary, whose lack of debug information draws a note
     place_probes(ctx, patch)
     local coverage = patch:write(output, READERS[ctx.options.probe])

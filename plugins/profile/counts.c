@@ -188,7 +188,7 @@ int counts_add(lua_State *L) {
     reader r = {L, luaL_checkudata(L, 1, COUNTS_TYPE)};
     const char *at = luaL_checklstring(L, 2, &size), *end = at + size;
     const lua_Integer only = luaL_optinteger(L, 4, -1);
-    if (strncmp(at, COUNTS_MAGIC, strlen(COUNTS_MAGIC))) return 0;
+    if (strncmp(at, COUNTS_MAGIC, strlen(COUNTS_MAGIC)) != 0) return 0;
     read_objects(&r, 3);
     lua_newtable(L);
     uint64_t thread = 0, instructions = 0;

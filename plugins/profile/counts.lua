@@ -28,7 +28,7 @@ local store = require("profile.store")
 ---@field of_function fun(self: profile.Counts, fn: bina.Function): integer, integer instructions and calls
 ---@field of_instruction fun(self: profile.Counts, insn: bina.Instruction): integer
 ---@field of_edge fun(self: profile.Counts, from: bina.Block, to: bina.Block): integer? nil if it could not be counted
----@field of_loop fun(self: profile.Counts, loop: bina.Loop): integer, integer, integer instructions, iterations, entries
+---@field of_loop fun(self: profile.Counts, loop: bina.Loop): integer, integer, integer instructions, trips, entries
 ---@field of_branch fun(self: profile.Counts, block: bina.Block): integer, integer mispredictions among those sampled
 ---@field calls fun(self: profile.Counts, fn: bina.Function): profile.Call[] one for each site and target
 ---@field data fun(self: profile.Counts, fn: bina.Function): profile.DataUse[]
@@ -40,7 +40,7 @@ local store = require("profile.store")
 ---@field total integer instructions
 ---@field binaries bina.Binary[] those that ran, in the order of loading
 ---@field objects bina.RunObject[] all that were loaded, each once
----@field threads { number: integer, rank: integer, pid: integer, instructions: integer }[]
+---@field threads { number: integer, rank: integer, pid: integer, instructions: integer, share: number? }[]
 ---@field partial string?
 local Profile = {}
 Profile.__index = Profile
@@ -62,12 +62,12 @@ local function add_part(self, part, thread, seen)
     self.binaries[#self.binaries + 1] = binary and seen[object.path] ~= binary and binary or nil
     binaries[position], seen[object.path] = binary, binary or seen[object.path] or true
   end
-  local instructions = self.counts:add(bytes, binaries, thread)
-    or bina.fail("%s is damaged, or from a newer bina", part:file("profile.counts"))
+  local damaged = part:file("profile.counts") .. " is damaged, or from a newer bina"
+  local instructions = bina.check(self.counts:add(bytes, binaries, thread), damaged)
   for _, each in ipairs(stored.threads) do
     if not thread or each.number == thread then
-      local record = { number = each.number, rank = part.rank, pid = each.pid }
-      record.instructions, self.threads[#self.threads + 1] = instructions[each.number] or 0, record
+      local count = instructions[each.number] or 0
+      self.threads[#self.threads + 1] = { number = each.number, rank = part.rank, pid = each.pid, instructions = count }
     end
   end
   self.partial = self.partial or stored.partial

@@ -151,8 +151,9 @@ end
 ---@param profile profile.Profile
 function exports.fdata(ctx, profile)
   local binary = profile.binaries[1]
-  for _, each in ipairs(ctx.options.only and profile.binaries or {}) do
-    binary = bina.sys.match(ctx.options.only, each.name) and each or binary
+  local glob = (ctx.options.only or {})[1]
+  for _, each in ipairs(glob and profile.binaries or {}) do
+    binary = bina.sys.match(glob, each.name) and each or binary
   end
   local names = binary and bolt_names(binary) or {}
   ---@param address integer?

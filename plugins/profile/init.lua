@@ -65,7 +65,7 @@ local function emit_binary(ctx, profile, binary)
   end
   local is_own = ctx.selection:narrows() or not is_system_library(binary)
   local is_heavy = profile:share(total) >= HEAVY
-  local with_source = is_own or is_heavy or ctx.options.verbose
+  local with_source = is_own or is_heavy or ctx.options.verbose == true
   local with_comments = is_own or is_heavy and not RUNTIMES:find(" " .. binary.name:match("^[^.]*") .. " ", 1, true)
   for _, fn in ipairs(selected_functions(ctx, profile, binary)) do
     counts:emit_function(ctx, fn, with_source)
@@ -109,6 +109,9 @@ local function run(ctx)
   for _, thread in ipairs(profile.threads) do
     thread.share = profile:share(thread.instructions)
     ctx:emit("threads", thread)
+  end
+  if #profile.binaries == 0 and ctx.options.only then
+    ctx:warn("--only matches no object that ran, so nothing was counted")
   end
   ctx:set("program", ctx.parts[1].program or bina.null)
   ctx:set("instructions", profile.total)

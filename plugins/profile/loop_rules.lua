@@ -73,7 +73,7 @@ local function invariants(counts, loop, report)
         iterations / entries
       ),
       fix = may_alias
-          and "copy the value to a local variable before the loop, or declare the pointers that it stores through `restrict`"
+          and "copy the value to a local variable before the loop, or make the pointers to its stores `restrict`"
         or "compute it once, before the loop",
     })
   end
@@ -244,7 +244,7 @@ local function coin_branches(counts, fn, report)
           count(sampled),
           count(counts:of_instruction(block.last))
         ),
-        fix = "compute both sides and select the result (?:, min, max, a multiply by 0 or 1), or sort the data by the condition",
+        fix = "compute both sides and select the result (?:, min, max), or sort the data by the condition",
       })
     end
   end
@@ -278,9 +278,9 @@ end
 ---@type profile.Rules
 return {
   explanations = {
-    ["invariant-code"] = "A hot loop repeats work whose inputs do not change in it. A compiler leaves a load there when "
-      .. "a store in the loop might change what it reads.",
-    ["constant-reload"] = "A hot loop loads constants anew in each iteration, for lack of registers or of optimization.",
+    ["invariant-code"] = "A hot loop repeats work whose inputs do not change in it. A compiler leaves a load there "
+      .. "when a store in the loop might change what it reads.",
+    ["constant-reload"] = "A hot loop loads constants in each iteration, for lack of registers or of optimization.",
     ["unroll-loop"] = "A hot loop is so short that advancing and testing its counter is much of its work.",
     ["load-after-store"] = "A value goes from one iteration to the next through memory, so each waits some cycles for "
       .. "the store to be forwarded. The usual causes are volatile, possible aliasing, and -O0.",
@@ -291,8 +291,8 @@ return {
     ["unpredictable-branch"] = "A hot branch follows the data with no pattern. Each misprediction costs 12 to 20 "
       .. "cycles. bina runs short bursts of the program through a simulated predictor; a real one may learn longer "
       .. "patterns.",
-    ["cold-in-hot-path"] = "A branch in a hot loop nearly always jumps over a rare case, which costs a taken branch and "
-      .. "room in the instruction cache.",
+    ["cold-in-hot-path"] = "A branch in a hot loop nearly always jumps over a rare case, which costs a taken branch "
+      .. "and room in the instruction cache.",
   },
   on_function = { wide_loads, coin_branches },
   on_loop = { invariants, short_body, carried_in_memory, conversions, cold_in_the_way },

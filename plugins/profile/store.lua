@@ -33,8 +33,8 @@ end
 ---@return integer status
 function store.record(ctx, part)
   local options, path = ctx.options, bina.sys.which(ctx.command[1])
-  local recording <close>, outcome =
-    native.record(ctx.command, path, options.only, options.no_debug, options.counts_only)
+  local only = options.only and options.only[1] and "@(" .. table.concat(options.only, "|") .. ")"
+  local recording <close>, outcome = native.record(ctx.command, path, only, options.no_debug, options.counts_only)
   bina.check(recording, outcome)
   part.seconds = outcome.seconds
   keep(part, recording, outcome)

@@ -1,10 +1,12 @@
 -- Writes doc/lua-reference.md to stdout, from the type annotations: make reference
 local FILES = "bina/handles bina/errors bina/text bina/sys bina/source bina/ffi bina/context bina/part bina/results"
+  .. " bina/patch bina/run"
 
 -- The names under which scripts meet the tables that lua/bina defines.
 local OWNERS = { bina = "bina", text = "bina.text", sys = "bina.sys", source = "bina.source", ffi = "bina.ffi" }
 OWNERS.Context, OWNERS.Part, OWNERS.Library, OWNERS.NewFile =
   "bina.Context", "bina.Part", "bina.Library", "bina.NewFile"
+OWNERS.Patch, OWNERS.Probe, OWNERS.Counters, OWNERS.Run = "bina.Patch", "bina.Probe", "bina.Counters", "bina.PatchRun"
 local INTERNAL = { output = true, fields = true, found = true, stream = true, clock = true, collect = true, new = true }
 INTERNAL["bina.Output"], INTERNAL["bina.Failure"], INTERNAL.save, INTERNAL.start, INTERNAL.finish =
   true, true, true, true, true

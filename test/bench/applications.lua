@@ -11,7 +11,8 @@ for kind in ("sdcz"):gmatch(".") do
   cases[#cases + 1] = { LIBRARIES .. "blas/xblat1" .. kind, "" }
   for level = 2, 3 do
     local name = ("%sblat%d"):format(kind, level)
-    cases[#cases + 1] = { LIBRARIES .. "blas/xblat" .. level .. kind, ("<%sblas/%s.in && cat %s.out && rm %s.out"):format(LIBRARIES, name, name, name) }
+    local rest = ("<%sblas/%s.in && cat %s.out && rm %s.out"):format(LIBRARIES, name, name, name)
+    cases[#cases + 1] = { LIBRARIES .. "blas/xblat" .. level .. kind, rest }
   end
 end
 

@@ -59,7 +59,8 @@ describe("instrument", function()
       "stuck.c",
       [[
       int stuck(void);
-      __asm__(".type stuck, @function\nstuck: call 1f\n1: pop %rax\nmovzbl 6(%rax), %eax\nret\n.byte 9\n.size stuck, . - stuck");
+      __asm__(".type stuck, @function\nstuck: call 1f\n1: pop %rax\n"
+              "movzbl 6(%rax), %eax\nret\n.byte 9\n.size stuck, . - stuck");
       int main(void) { return stuck(); }]]
     )
     local report = support.json({ "-m", "instrument", "-o", support.path("new"), support.build(source) })
@@ -72,7 +73,7 @@ describe("instrument", function()
     for message, change in pairs({
       ["Go program"] = "objcopy --add-section .go.buildinfo=/etc/passwd %s",
       ["setuid"] = "chmod u+s %s",
-      [bina.sys.stat("arch-knc") and "not run or rewrite" or "Xeon Phi"] = "elfedit --output-mach k1om %s",
+      ["not run or rewrite"] = "elfedit --output-mach k1om %s",
       ["not linked"] = "gcc -c test/fixtures/patch/subject.c -o %s",
       ["rewritten it already"] = support.bina .. " -m instrument -o %s " .. subject,
     }) do

@@ -147,12 +147,50 @@ describe("profile comments", function()
     widened = "conversions",
     halves = "store-forwarding",
     random = "unpredictable-branch",
+    rarely = "early-exit",
+    saving = "saved-registers",
+    filling = "unroll-loop",
+    narrow_index = "sign-extension",
+    skipping = "cold-in-hot-path",
+    constants = "constant-reload",
   }) do
     it("name " .. id .. ", with a count and a line", function()
       local finding = support.find(profile({ program, habit }).findings, "id", id)
       assert.is_true(finding.count >= 65536 and finding.line > 0 and finding["function"] ~= "main")
     end)
   end
+
+  it("name a library's detours to its own symbols", function()
+    local source =
+      "long sum; void add(long x) { sum += x; } void all(void) { for (long i = 0; i < 99999; i++) add(i); }"
+    local library = support.build(support.write("detours.c", source), "-O2 -shared -fPIC")
+    local caller = support.build(support.write("caller.c", "void all(void); int main(void) { all(); }"), library)
+    local findings = profile({ caller }).findings
+    assert.same(
+      { 99999, "sum" },
+      { support.find(findings, "id", "plt-call").count, support.find(findings, "id", "got-load").data }
+    )
+  end)
+
+  it("count only what --only names", function()
+    local folder = new_folder()
+    support.output({
+      support.bina,
+      "-m",
+      "profile",
+      "--only",
+      "remarks",
+      "--only",
+      "libm*",
+      "-o",
+      folder,
+      "--",
+      program,
+      "clean",
+    })
+    local units = support.json({ "-m", "profile", folder }).units
+    assert.same({ program, program }, { units[1].object, units[#units].object })
+  end)
 
   it("leave a clean loop and a branch with a pattern alone", function()
     for _, habit in ipairs({ "clean", "pattern" }) do

@@ -110,7 +110,7 @@ describe("a run", function()
     local code = [[
       local patch, churn, stores = bin:patch(), bin:func("churn"), {}
       patch:trace(function(address, size, is_store, insn)
-        stores[address] = is_store and size == 4 and bin:func(insn) == churn and (stores[address] or 0) + 1 or stores[address]
+        if is_store and size == 4 and bin:func(insn) == churn then stores[address] = (stores[address] or 0) + 1 end
       end)
       assert(patch:run())
       local cells, kinds = 0, {}

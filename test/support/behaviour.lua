@@ -99,13 +99,12 @@ function behaviour.differences(name, config, ways)
   local status = tonumber(setting(name, "status")) or 0
   assert(native.status == (status < 0 and 128 - status or status), name .. " fails on its own: " .. expected)
   for _, way in ipairs(ways) do
-    local probe, command = way:match("^%-%-probe (%a+)"), nil
+    local probe = way:match("^%-%-probe (%a+)")
+    local command = probe and { program .. "." .. probe } or engine.driver(way)
     if probe then
-      command = { program .. "." .. probe }
       local report = support.json({ "-m", "instrument", "--probe", probe, "-o", command[1], program })
       found[#found + 1] = report.instrumented < 0.95 * report.functions and way .. ": too few functions" or nil
     else
-      command = engine.driver(way)
       command[#command + 1] = program
     end
     local actual, result = run(command)

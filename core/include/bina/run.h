@@ -13,7 +13,7 @@ typedef struct bina_run bina_run;
 typedef struct bina_run_options {
     const char *const *command; /* ends with NULL */
     const char *program;        /* the file to start; by default command[0], looked up in PATH */
-    const char *only;           /* a glob: probe only the objects whose file name matches */
+    const char *only;           /* probe only the objects whose file name matches this glob, or "@(ONE|OTHER)" */
     bool unchanged;             /* rewrite nothing: just run it, as for sampling */
     unsigned open_flags;        /* for bina_open */
 
