@@ -79,12 +79,22 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cook
     thread *self = current_thread();
     if (!map->l_name[0]) {
         announce_program(self, map->l_addr, first_environment);
-        return 0;
+        return LA_FLG_BINDTO | LA_FLG_BINDFROM;
     }
     /* The loader frees the name, so the original one goes into its place; bina made the copy's long enough. */
     self->slot.value = map->l_addr;
     if (has_slash(map->l_name) && ask(self, MESSAGE_LOAD, map->l_name, "") && self->slot.other[0] &&
         text_length(self->slot.other) <= text_length(map->l_name))
         put_text(map->l_name, map->l_name + ABI_PATH, self->slot.other);
-    return 0;
+    return LA_FLG_BINDTO | LA_FLG_BINDFROM;
+}
+
+/* A PLT slot is only ever jumped through, so it can lead past the jump at the old entry. A pointer must not. */
+EXPORTED uintptr_t la_symbind64(Elf64_Sym *symbol, unsigned index, uintptr_t *from, uintptr_t *to, unsigned *flags, const char *name) {
+    (void)index, (void)from, (void)to, (void)name;
+    const uint8_t *code = (const uint8_t *)symbol->st_value;
+    int32_t distance;
+    if (*flags & LA_SYMB_DLSYM || !code || *code != 0xe9) return symbol->st_value;
+    __builtin_memcpy(&distance, code + 1, sizeof distance);
+    return (uintptr_t)code + 5 + distance;
 }
