@@ -87,7 +87,8 @@ static void put_intel_address(printer *p, const ZydisDecodedOperandMem *memory, 
 }
 
 static void put_memory(printer *p, const ZydisDecodedOperand *operand) {
-    const ZydisDecodedOperandMem *memory = &operand->mem;
+    ZydisDecodedOperandMem spelt = operand->mem, *memory = &spelt;
+    if (p->from->insn.mnemonic == M(XLAT)) spelt.index = ZYDIS_REGISTER_NONE;
     bool absolute = !memory->base && !memory->index, hidden = operand->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN;
     if (!p->att) put_intel_size(p, operand);
     if (memory->segment == ZYDIS_REGISTER_FS || memory->segment == ZYDIS_REGISTER_GS || hidden ||
@@ -181,6 +182,7 @@ static bool is_shown(const ZydisDecodedInstruction *insn, const ZydisDecodedOper
     bool is_register = operand->type == ZYDIS_OPERAND_TYPE_REGISTER;
     if (insn->meta.category == ZYDIS_CATEGORY_STRINGOP || insn->meta.category == ZYDIS_CATEGORY_IOSTRINGOP)
         return operand->id < 2;
+    if (insn->mnemonic == M(XLAT)) return !is_register;
     if (operand->id >= insn->operand_count_visible)
         return is_register && operand->reg.value == ZYDIS_REGISTER_XMM0 && insn->opcode_map == ZYDIS_OPCODE_MAP_0F38;
     if (is_register && implied && operand->reg.value == ZYDIS_REGISTER_ST0) return !hides_top_of_stack(insn->mnemonic);

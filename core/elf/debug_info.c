@@ -1,4 +1,5 @@
 #include "elf/debug_info.h"
+#include "elf/unwind.h"
 
 #include <libdwarf/libdwarf.h>
 #include <libgen.h>
@@ -32,17 +33,42 @@ struct debug_info {
     unsigned depth;
 };
 
+#define DAMAGED "its debug information is damaged (%.80s), so source lines may be missing"
+
 static void note(debug_info *info, const char *format, const char *detail) {
     if (!*info->problem) *info->problem = arena_format(info->memory, format, detail);
 }
 
 static bool ok(debug_info *info, int status) {
     if (status != DW_DLV_ERROR) return status == DW_DLV_OK;
-    note(info, "its debug information is damaged (%.80s), so source lines may be missing", dwarf_errmsg(info->error));
+    note(info, DAMAGED, dwarf_errmsg(info->error));
     return false; /* dwarf_finish frees the error */
 }
 
+/* libdwarf frees memory twice where the header of a table of lists is damaged. Compressed ones have a checksum. */
+static bool lists_are_whole(const elf_file *file, const char *name) {
+    const Elf64_Shdr *section = elf_section_named(file, name);
+    const uint8_t *bytes = section && !(section->sh_flags & SHF_COMPRESSED) ? elf_section_bytes(file, section) : NULL;
+    if (!bytes) return true;
+    for (reader tables = {bytes, bytes + section->sh_size}; tables.at < tables.end;) {
+        uint64_t length = read_fixed(&tables, 4), offset_size = length == UINT32_MAX ? 8 : 4;
+        reader table = read_span(&tables, length == UINT32_MAX ? read_fixed(&tables, 8) : length);
+        uint64_t version = read_fixed(&table, 2), address_size = read_fixed(&table, 1),
+                 segments = read_fixed(&table, 1);
+        read_span(&table, read_fixed(&table, 4) * offset_size);
+        if (tables.failed || table.failed || version != 5 || address_size != 8 || segments) return false;
+    }
+    return true;
+}
+
 static Dwarf_Debug open_handle(debug_info *info, const elf_file *file) {
+    static const char *const lists[] = {".debug_rnglists", ".debug_loclists", ".debug_rnglists.dwo",
+                                        ".debug_loclists.dwo"};
+    for (size_t i = 0; i < LENGTH(lists); i++) {
+        if (lists_are_whole(file, lists[i])) continue;
+        note(info, DAMAGED, lists[i]);
+        return NULL;
+    }
     const Elf64_Shdr *section = elf_section_named(file, ".debug_info");
     const uint8_t *header = section && section->sh_flags & SHF_COMPRESSED ? elf_section_bytes(file, section) : NULL;
     if (header && section->sh_size && *header == ZSTD_COMPRESSION) {

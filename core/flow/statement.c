@@ -1,5 +1,6 @@
 /* Which source line a binary loop came from. */
 #include <bina/source.h>
+#include <string.h>
 
 enum { MOST_FRAMES = 128 };
 
@@ -19,17 +20,25 @@ static bool is_better(const candidate *a, const candidate *b) {
     return a->location.file == b->location.file && a->location.line < b->location.line;
 }
 
-static candidate candidate_at(const bina_binary *binary, uint64_t address, bool decides) {
-    bina_frame frames[MOST_FRAMES];
-    return (candidate){address, bina_location_at(binary, address), bina_frames_at(binary, address, frames, MOST_FRAMES),
-                       decides};
+/* Where the inline parts of C++'s and Rust's libraries live. */
+static bool is_library(const char *file) {
+    return !file || strstr(file, "/include/c++/") || strstr(file, "/usr/include/") == file ||
+           strstr(file, "/rustc/") == file;
 }
 
-uint64_t bina_loop_statement(const bina_loop *loop) {
+static candidate candidate_at(const bina_binary *binary, uint64_t address, bool decides) {
+    bina_frame frames[MOST_FRAMES];
+    uint32_t count = bina_frames_at(binary, address, frames, MOST_FRAMES), own = 0;
+    while (own < count && is_library(frames[own].location.file)) own++;
+    if (own == count || !frames[0].location.file) own = 0;
+    return (candidate){address, count ? frames[own].location : (bina_location){0}, count - own, decides};
+}
+
+static candidate statement_of(const bina_loop *loop) {
     const bina_cfg *cfg = loop->cfg;
     const bina_binary *binary = cfg->function->binary;
     candidate best = {.address = cfg->blocks[loop->header].address};
-    if (!bina_has_source(binary)) return best.address;
+    if (!bina_has_source(binary)) return best;
     /* Its own blocks come first. Those of inner loops count only if none of its own has a line. */
     for (uint32_t i = 0; i < loop->block_count; i++) {
         const bina_block *block = &cfg->blocks[loop->blocks[i]];
@@ -44,5 +53,12 @@ uint64_t bina_loop_statement(const bina_loop *loop) {
         candidate next = candidate_at(binary, cfg->insns[block->first_insn + block->insn_count - 1].address, leaves);
         if (is_better(&next, &best)) best = next;
     }
-    return best.address;
+    return best;
+}
+
+uint64_t bina_loop_statement(const bina_loop *loop) { return statement_of(loop).address; }
+
+bina_location bina_loop_location(const bina_loop *loop) {
+    candidate best = statement_of(loop);
+    return best.location.file ? best.location : bina_location_at(loop->cfg->function->binary, best.address);
 }

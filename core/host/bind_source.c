@@ -23,6 +23,7 @@ static uint64_t check_place(lua_State *L, const bina_binary **binary) {
 }
 
 static bina_location location_of(const handle *h) {
+    if (h->kind == HANDLE_LOOP) return bina_loop_location(h->item);
     return h->kind == HANDLE_FUNCTION ? bina_function_location(h->function)
                                       : bina_location_at(h->binary, source_address(h));
 }

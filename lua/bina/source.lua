@@ -154,7 +154,7 @@ local function group_loops(fn)
     local around = loop.parent and by_loop[loop.parent]
     local key = table.concat(calls, " ") .. (around and around.line == loop.line and loop.depth or "")
     if loop.file then
-      local inlined_from = #frames > 1 and frames[1].name or nil
+      local inlined_from = #frames > 1 and frames[1].name and frames[1].name:gsub("(.)%b<>$", "%1") or nil
       by_key[key] = by_key[key] or { file = loop.file, line = loop.line, inlined_from = inlined_from, loops = {} }
       by_loop[loop] = by_key[key]
       table.insert(by_key[key].loops, loop)

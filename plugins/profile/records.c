@@ -139,8 +139,7 @@ int emit_loop(lua_State *L) {
     bina_put_text(ctx, "function", f->function->name);
     bina_put_text(ctx, "object", f->object);
     bina_put_address(ctx, "header", loop->cfg->blocks[loop->header].address);
-    put_location(ctx,
-                 with_source ? bina_location_at(f->function->binary, bina_loop_statement(loop)) : (bina_location){0});
+    put_location(ctx, with_source ? bina_loop_location(loop) : (bina_location){0});
     put_count(ctx, "depth", loop->depth);
     bina_put_boolean(ctx, "innermost", !loop->nested);
     put_count(ctx, "entries", totals.entries);

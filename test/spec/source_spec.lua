@@ -119,6 +119,12 @@ describe("debug information", function()
     end)
   end
 
+  it("puts a loop of the C++ library at the user's line", function()
+    local code = "#include <numeric>\nint sum(int *p, int n) {\n  return std::accumulate(p, p + n, 0);\n}"
+    local loop = support.json({ "-m", "loops", support.build(support.write("stl.cpp", code), "-O1 -g -c") }).loops[1]
+    assert.same({ "stl.cpp:3", "accumulate" }, { bina.text.source(loop), loop.inlined_from })
+  end)
+
   it("groups the copies of a loop statement", function()
     local binary <close> = bina.open(support.build("nests.c", "-O2 -g", "clang"))
     local group = binary:func("shift"):loops()().source_loop
@@ -153,8 +159,8 @@ describe("debug information", function()
     local sections = support.output({ "readelf", "-SW", plain })
     math.randomseed(1)
     for offset, size in sections:gmatch("%.debug_%S+ +PROGBITS +%x+ (%x+) (%x+)") do
-      for _ = 1, 4 do
-        local at = tonumber(offset, 16) + math.random(0, math.min(tonumber(size, 16) - 8, 400))
+      for _, reach in ipairs({ 4, 40, 400, 400 }) do
+        local at = tonumber(offset, 16) + math.random(0, math.min(tonumber(size, 16) - 8, reach))
         local path = support.write("damaged", image:sub(1, at) .. string.pack("j", math.random(0)) .. image:sub(at + 9))
         local result = support.cli({ "-m", "loops", "--json", path, env = { ASAN_OPTIONS = "detect_leaks=0" } })
         assert.same({ 0, loops }, { result.status, #bina.json.decode(result.out).loops })

@@ -42,8 +42,11 @@ typedef struct bina_unit {
 
 const bina_unit *bina_unit_at(const bina_binary *binary, uint64_t address);
 
-/* The address of the branch that best stands for the loop statement. Its location is the loop's. */
+/* The address of the branch that best stands for the loop statement. */
 uint64_t bina_loop_statement(const bina_loop *loop);
+
+/* That branch's line; or if it was inlined from the language's own library, the user's line that led there. */
+bina_location bina_loop_location(const bina_loop *loop);
 
 typedef enum bina_type_kind {
     BINA_TYPE_OTHER,
