@@ -5,8 +5,11 @@ CFLAGS ?= -O2 -g
 PREFIX ?= /usr/local
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wno-missing-field-initializers -Wno-unused-parameter
-PUBLIC := -std=c11 -D_GNU_SOURCE $(WARNINGS) -Icore/include $(shell pkg-config --cflags lua5.4)
-LIBS := -lZydis -lelf -lz -ldwarf -liberty $(shell pkg-config --libs lua5.4 libffi jansson) -ledit -ldl -lm -pthread
+# libdwarf 20210528 has no pkg-config file.
+DWARF_HEADERS := $(shell pkg-config --silence-errors --cflags libdwarf || echo -I/usr/include/libdwarf)
+DWARF_LIBS := $(shell pkg-config --silence-errors --libs libdwarf || echo -ldwarf)
+PUBLIC := $(DWARF_HEADERS) -std=c11 -D_GNU_SOURCE $(WARNINGS) -Icore/include $(shell pkg-config --cflags lua5.4)
+LIBS := -lZydis -lelf -lz $(DWARF_LIBS) -liberty $(shell pkg-config --libs lua5.4 libffi jansson) -ledit -ldl -lm -pthread
 
 CORE := $(wildcard core/*/*.c arch-*/*.c arch-*/probe/*.c)
 LIBRARY := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out core/host/%,$(CORE))) $(BUILD)/obj/arch-x86_64/runtime/images.o

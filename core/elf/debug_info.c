@@ -1,12 +1,23 @@
 #include "elf/debug_info.h"
-#include "elf/unwind.h"
+#include "elf/line_files.h"
 
-#include <libdwarf/libdwarf.h>
+#include <libdwarf.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* The releases after 20210528, which have a version macro, changed these four calls. */
+#ifdef DW_LIBDWARF_VERSION
+#define OLD_LIBDWARF false
+#else
+#define OLD_LIBDWARF true
+#define dwarf_init_b(fd, ...) dwarf_init_b(fd, DW_DLC_READ, __VA_ARGS__)
+#define dwarf_finish(handle) dwarf_finish(handle, &(Dwarf_Error){0})
+#define dwarf_dealloc_ranges dwarf_ranges_dealloc
+#define dwarf_dealloc_loc_head_c dwarf_loc_head_c_dealloc
+#endif
 
 /* The high bits of a reference tell the file. Each split unit counts as one. */
 enum { OFFSET_BITS = 40, MAIN_FILE = 0, SHARED_FILE = 1, FIRST_SPLIT_FILE = 2, DEEPEST = 256, ZSTD_COMPRESSION = 2 };
@@ -26,6 +37,7 @@ struct debug_info {
     arena *memory;
     const char *_Atomic *problem;
     Dwarf_Debug main;
+    reader lines;
     debug_file shared;
     debug_file split; /* one at a time, since a program can have more of them than a process has descriptors */
     VEC(split_unit) splits;
@@ -45,7 +57,7 @@ static bool ok(debug_info *info, int status) {
     return false; /* dwarf_finish frees the error */
 }
 
-/* libdwarf frees memory twice where the header of a table of lists is damaged. Compressed ones have a checksum. */
+/* libdwarf crashes where the header of a table of lists is damaged. Compressed ones have a checksum. */
 static bool lists_are_whole(const elf_file *file, const char *name) {
     const Elf64_Shdr *section = elf_section_named(file, name);
     const uint8_t *bytes = section && !(section->sh_flags & SHF_COMPRESSED) ? elf_section_bytes(file, section) : NULL;
@@ -55,7 +67,8 @@ static bool lists_are_whole(const elf_file *file, const char *name) {
         reader table = read_span(&tables, length == UINT32_MAX ? read_fixed(&tables, 8) : length);
         uint64_t version = read_fixed(&table, 2), address_size = read_fixed(&table, 1),
                  segments = read_fixed(&table, 1);
-        read_span(&table, read_fixed(&table, 4) * offset_size);
+        uint64_t count = read_fixed(&table, 4), size = (uint64_t)(table.end - table.at);
+        for (uint64_t i = 0; i < count && !table.failed; i++) table.failed |= read_fixed(&table, offset_size) >= size;
         if (tables.failed || table.failed || version != 5 || address_size != 8 || segments) return false;
     }
     return true;
@@ -76,15 +89,14 @@ static Dwarf_Debug open_handle(debug_info *info, const elf_file *file) {
         return NULL;
     }
     Dwarf_Debug handle = NULL;
-    int status = dwarf_init_b(file->fd, DW_DLC_READ, DW_GROUPNUMBER_ANY, NULL, NULL, &handle, &info->error);
+    int status = dwarf_init_b(file->fd, DW_GROUPNUMBER_ANY, NULL, NULL, &handle, &info->error);
     if (ok(info, status)) return handle;
     if (status == DW_DLV_ERROR) dwarf_dealloc_error(NULL, info->error);
     return NULL;
 }
 
 static void close_handle(Dwarf_Debug handle) {
-    Dwarf_Error ignored;
-    if (handle) dwarf_finish(handle, &ignored);
+    if (handle) dwarf_finish(handle);
 }
 
 static void close_file(debug_file *file) {
@@ -126,7 +138,9 @@ debug_info *debug_open(const image *self, arena *memory, const char *_Atomic *pr
     *info = (debug_info){.image = self, .memory = memory, .problem = problem};
     const elf_file *file = self->debug.elf ? &self->debug : &self->file;
     if (!elf_section_named(file, ".debug_info") && !elf_section_named(file, ".zdebug_info")) return info;
-    if ((info->main = open_handle(info, file))) open_shared(info, file);
+    if (!(info->main = open_handle(info, file))) return info;
+    open_shared(info, file);
+    info->lines = line_section(file, memory);
     return info;
 }
 
@@ -303,7 +317,7 @@ static void read_ranges_4(const debug_entry *e, uint64_t offset, uint64_t base, 
         if (r->dwr_type == DW_RANGES_ADDRESS_SELECTION) base = r->dwr_addr2;
         if (r->dwr_type == DW_RANGES_ENTRY) add_range(e, memory, ranges, base + r->dwr_addr1, base + r->dwr_addr2);
     }
-    dwarf_ranges_dealloc(handle, list, count);
+    dwarf_dealloc_ranges(handle, list, count);
 }
 
 typedef struct range_list {
@@ -348,8 +362,8 @@ static void read_ranges_5(range_list *list, const attribute *a, uint64_t value) 
     dwarf_dealloc_rnglists_head(head);
 }
 
-/* libdwarf refuses an index into a split file's one table, since no attribute says where that starts. It has loaded
- * the table by now, and would leak it if asked to again. */
+/* The old libdwarf refuses an index into a split file's one table, since no attribute says where that starts. It has
+ * loaded the table by now, and would leak it if asked to again. */
 static void read_split_ranges(range_list *list, uint64_t index) {
     debug_info *info = list->entry->info;
     Dwarf_Debug handle = info->split.handle;
@@ -380,7 +394,7 @@ void entry_ranges(const debug_entry *e, uint64_t base, arena *memory, range_vec 
         range_list list = {e, base, memory, ranges};
         if (version < 5) {
             read_ranges_4(e, value, base, memory, ranges);
-        } else if (a.form == DW_FORM_rnglistx && file_of(e->ref) >= FIRST_SPLIT_FILE) {
+        } else if (OLD_LIBDWARF && a.form == DW_FORM_rnglistx && file_of(e->ref) >= FIRST_SPLIT_FILE) {
             read_split_ranges(&list, value);
         } else {
             read_ranges_5(&list, &a, value);
@@ -418,7 +432,7 @@ void entry_locations(const debug_entry *e, unsigned name, arena *memory, locatio
     simple_location location;
     for (Dwarf_Unsigned i = 0; i < count; i++)
         if (read_location(e, head, i, &location)) PUSH(memory, *locations, location);
-    dwarf_loc_head_c_dealloc(head);
+    dwarf_dealloc_loc_head_c(head);
 }
 
 /* Takes out each "/." and "/dir/..", which compilers leave in. */
@@ -466,9 +480,15 @@ void entry_lines(const debug_entry *unit, file_vec *files, arena *scratch, line_
     if (!ok(info, dwarf_srclines_b(unit->die, &version, &tables, &context, &info->error))) return;
     read_files(unit, version >= 5, files);
     if (!ok(info, dwarf_srclines_from_linecontext(context, &lines, &count, &info->error))) count = 0;
+    attribute start SCOPED = read_attribute(unit, DW_AT_stmt_list);
+    Dwarf_Off offset;
+    line_program program = {.code.failed = true};
+    if (version >= 5 && start.form && ok(info, dwarf_global_formref(start.value, &offset, &info->error)))
+        program = line_program_at(info->lines, offset);
     bool starting = true, dropped = false;
     line_row row;
     for (Dwarf_Signed i = 0; i < count && read_row(info, lines[i], &row); i++) {
+        if (next_row_has_default_file(&program)) row.file = 1;
         if (starting) dropped = !is_code(info, row.key / 2);
         /* Of the rows at one address, the last holds. */
         if (!starting && !dropped && rows->at[rows->count - 1].key / 2 == row.key / 2) rows->count--;

@@ -4,7 +4,7 @@
 
 #include "elf/image.h"
 
-#include <libdwarf/dwarf.h>
+#include <dwarf.h>
 
 typedef struct debug_info debug_info;
 

@@ -3,7 +3,7 @@
 
 #include "base/sorted.h"
 
-#include <libdwarf/dwarf.h>
+#include <dwarf.h>
 #include <string.h>
 
 enum { FORMAT_BITS = 0x0f, BASE_BITS = 0x70, OPCODE_BITS = 0xc0 };

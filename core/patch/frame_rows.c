@@ -3,7 +3,7 @@
 #include "base/sorted.h"
 #include "patch/frames.h"
 
-#include <libdwarf/dwarf.h>
+#include <dwarf.h>
 
 enum { REMEMBERED = 8, PACKED_OPCODE = 0xc0, PACKED_OPERAND = 0x3f };
 

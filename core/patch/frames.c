@@ -3,7 +3,7 @@
 
 #include "base/sorted.h"
 
-#include <libdwarf/dwarf.h>
+#include <dwarf.h>
 
 enum { POINTER = DW_EH_PE_pcrel | DW_EH_PE_sdata4, LARGEST_ADVANCE = 0x3f };
 

@@ -3,7 +3,7 @@
 #include "patch/frames.h"
 #include "run/sampler.h"
 
-#include <libdwarf/dwarf.h>
+#include <dwarf.h>
 
 enum { WORD = sizeof(uint64_t), EXPRESSION_STACK = 8, WIDEST_SEARCH = 4096 };
 

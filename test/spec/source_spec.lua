@@ -61,7 +61,7 @@ end
 describe("debug information", function()
   local plain = support.build("nests.c", "-O2 -g")
 
-  for _, build in ipairs({ "gcc -O2 -g", "gcc -O3 -gdwarf-4 -no-pie", "gcc -O2 -g -flto", "clang -O2 -gdwarf-4" }) do
+  for _, build in ipairs({ "gcc -O2 -g", "gcc -O3 -gdwarf-4 -no-pie", "clang -O2 -gdwarf-4" }) do
     it("gives addr2line's lines and inlined calls: " .. build, function()
       local path = support.build("nests.c", build:match(" (.*)"), build:match("%S+"))
       local ours = our_frames(path)
@@ -69,6 +69,16 @@ describe("debug information", function()
       assert.same(addr2line_frames(path, bina.keys(ours)), ours)
     end)
   end
+
+  it("starts each sequence of lines in file 1, where addr2line and libdwarf 20210528 take file 0", function()
+    local linked <close> = bina.open(support.build("nests.c", "-O2 -g -flto -gz"))
+    assert.matches("nests.c$", linked:func("main"):instructions()().file)
+    support.write("twice.h", "template <class T> T twice(T x) { return x + x; }")
+    local user = support.write("user.cpp", '#include "twice.h"\nint use(int x) { return twice(x); }')
+    local object <close> = bina.open(support.build(user, "-g -gdwarf-5 -c", "clang++"))
+    assert.matches("twice.h$", object:func("_Z5twiceIiET_S0_"):instructions()().file)
+    assert.matches("user.cpp$", object:func("_Z3usei"):instructions()().file)
+  end)
 
   for name, line in pairs({
     debuglink = "objcopy --only-keep-debug $f $f.dbg && objcopy -S --add-gnu-debuglink=$f.dbg $f",
