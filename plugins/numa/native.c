@@ -19,19 +19,20 @@ typedef struct cell {
     uint32_t id, thread, process;
     uint64_t number, position; /* of the page: in memory, and in the data */
     const touch *first;
-    struct cell *next; /* of the same page and thread */
+    uint64_t start, size; /* the bytes that it stands for; the size is 0 once their owner may have changed */
+    struct cell *next;    /* of the same page and thread */
 } cell;
 
 typedef struct own_page {
     page *shared;
+    uint64_t number;
     cell *cells;
 } own_page;
 
 typedef struct recent {
-    uint64_t inverted_number;
-    const page *shared;
-    cell *cell;
-    uint64_t id;
+    uint64_t start, size;
+    uint64_t *counts;
+    own_page *page;
 } recent;
 
 typedef struct numa {
@@ -45,6 +46,7 @@ typedef struct counter {
     numa *owner;
     tracker tracker;
     map pages;
+    uint64_t changes_seen;
     pool memory;
 } counter;
 
@@ -75,31 +77,70 @@ static cell *add_cell(counter *self, own_page *own, uint64_t address, const bina
                    number,
                    position,
                    first_touch(self, own->shared, site, access),
-                   own->cells};
+                   .next = own->cells};
     APPEND(owner->cells, made);
     pthread_mutex_unlock(&owner->map.lock);
     return own->cells = made;
 }
 
-static __attribute__((noinline)) cell *find_cell(counter *self, uint64_t address, const bina_site *site,
-                                                 const bina_site_access *access) {
-    uint64_t number = address >> PAGE_BITS;
-    own_page *own = map_object(&self->pages, number, &self->memory, sizeof *own);
-    if (!own->shared) own->shared = tracker_page(&self->tracker, number);
-    uint32_t id = owner_at(own->shared, address);
+static cell *find_cell(counter *self, own_page *own, uint64_t address, const bina_site *site,
+                       const bina_site_access *access) {
+    for (cell *each = own->cells; each; each = each->next)
+        if (address - each->start < each->size) return each;
+    claim range = owned_around(own->shared, address);
     const touch *first = own->shared->own;
     cell *found = own->cells;
-    while (found && !(found->id == id && first && found->first->thread == first->thread)) found = found->next;
+    while (found && (found->id != range.id || found->size || !first || found->first->thread != first->thread))
+        found = found->next;
     if (!found) found = add_cell(self, own, address, site, access);
-    self->recent[number % RECENT_PAGES] = (recent){~number, own->shared, found, id};
+    found->start = range.start;
+    found->size = range.end - range.start;
     return found;
 }
 
-static inline cell *cell_at(counter *self, uint64_t address, const bina_site *site, const bina_site_access *access) {
+static __attribute__((noinline)) uint64_t *recall(counter *self, uint64_t address, const bina_site *site,
+                                                  const bina_site_access *access) {
+    uint64_t number = address >> PAGE_BITS;
+    recent *known = &self->recent[number % RECENT_PAGES];
+    own_page *own = known->page && known->page->number == number
+                        ? known->page
+                        : map_object(&self->pages, number, &self->memory, sizeof *own);
+    if (!own->shared) *own = (own_page){tracker_page(&self->tracker, number), number};
+    cell *found = find_cell(self, own, address, site, access);
+    *known = (recent){found->start, found->size, found->counts, own};
+    return found->counts;
+}
+
+static inline void count(counter *self, uint64_t address, uint64_t times, const bina_site *site,
+                         const bina_site_access *access) {
     const recent *known = &self->recent[(address >> PAGE_BITS) % RECENT_PAGES];
-    if (LIKELY(known->inverted_number == ~(address >> PAGE_BITS) && owner_at(known->shared, address) == known->id))
-        return known->cell;
-    return find_cell(self, address, site, access);
+    uint64_t *counts =
+        LIKELY(address - known->start < known->size) ? known->counts : recall(self, address, site, access);
+    counts[access->flags % 4] += times;
+}
+
+static void forget_page(counter *self, const map_entry *entry) {
+    if (!entry) return;
+    for (cell *each = ((own_page *)entry->pointer)->cells; each; each = each->next) each->size = 0;
+    self->recent[key_of(entry) % RECENT_PAGES].size = 0;
+}
+
+/* Forgets the owners that any thread's allocations have changed. */
+static void catch_up(counter *self) {
+    const space *memory = self->tracker.space;
+    if (self->changes_seen == memory->change_count) return;
+    pthread_mutex_lock(&self->owner->map.lock);
+    bool all = memory->change_count - self->changes_seen > KEPT_CHANGES;
+    for (; !all && self->changes_seen < memory->change_count; self->changes_seen++) {
+        claim range = memory->changes[self->changes_seen % KEPT_CHANGES];
+        all = (range.end - range.start) >> PAGE_BITS > self->pages.count;
+        for (uint64_t number = range.start >> PAGE_BITS; !all && number << PAGE_BITS < range.end; number++)
+            forget_page(self, map_find(&self->pages, number));
+    }
+    self->changes_seen = memory->change_count;
+    pthread_mutex_unlock(&self->owner->map.lock);
+    if (!all) return;
+    EACH_ENTRY(each, self->pages) forget_page(self, each);
 }
 
 /* An element counts on the page of its first byte. */
@@ -108,27 +149,33 @@ static void count_span(counter *self, const bina_site *site, const bina_span *sp
     for (uint64_t at = span->address, end = at + span->size; at < end;) {
         uint64_t line_end = (at | (LINE_BYTES - 1)) + 1,
                  elements = ((line_end < end ? line_end : end) - at + step - 1) / step;
-        cell_at(self, at, site, span->access)->counts[span->access->flags % 4] += elements;
+        count(self, at, elements, site, span->access);
         at += elements * step;
     }
 }
 
 static __attribute__((noinline)) void count_other(counter *self, bina_event event) {
     bina_span spans[BINA_MAX_SPANS];
-    if (event.site->kind >= BINA_SITE_RECORD) return (void)tracker_follow(&self->tracker, &event);
-    for (unsigned i = 0, count = bina_spans(&event, spans); i < count; i++) count_span(self, event.site, &spans[i]);
+    if (event.site->kind >= BINA_SITE_RECORD) {
+        tracker_follow(&self->tracker, &event);
+        return catch_up(self);
+    }
+    for (const bina_span *each = spans, *end = spans + bina_spans(&event, spans); each < end; each++) {
+        if (event.site->kind == BINA_SITE_STRING) count_span(self, event.site, each);
+        if (event.site->kind == BINA_SITE_VECTOR) count(self, each->address, 1, event.site, each->access);
+    }
 }
 
 static void count_batch(void *owner, void *state, const bina_batch *batch) {
     counter *self = state;
+    catch_up(self);
     for (bina_event event = bina_events(batch); bina_next_event(batch, &event);) {
         const bina_site *site = event.site;
         if (UNLIKELY(site->kind != BINA_SITE_CODE)) {
             count_other(self, event);
             continue;
         }
-        for (unsigned i = 0; i < event.count; i++)
-            cell_at(self, event.values[i], site, &site->accesses[i])->counts[site->accesses[i].flags % 4]++;
+        for (unsigned i = 0; i < event.count; i++) count(self, event.values[i], 1, site, &site->accesses[i]);
         if (site->flags & BINA_SITE_CALLS) calls_push(&self->tracker.calls, &event);
     }
 }

@@ -1,9 +1,25 @@
 #include "space.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { HEAP_GRAIN = 16, LARGE_BLOCK = 1 << 20 };
+
+claim owned_around(const page *in, uint64_t address) {
+    const owners *all = in->owners;
+    uint32_t first = address % PAGE_BYTES >> all->shift, end = first + 1, id = all->ids[first];
+    while (first && all->ids[first - 1] == id) first--;
+    while (end < (uint32_t)PAGE_BYTES >> all->shift && all->ids[end] == id) end++;
+    uint64_t base = address - address % PAGE_BYTES;
+    return (claim){base + (first << all->shift), base + (end << all->shift), id};
+}
+
+static void note_change(space *self, claim range) {
+    uint64_t count = self->change_count;
+    self->changes[count % KEPT_CHANGES] = range;
+    atomic_store_explicit(&self->change_count, count + 1, memory_order_release);
+}
 
 static owners *new_owners(space *self, uint32_t shift) {
     owners *made = pool_take(&self->memory, sizeof *made + (PAGE_BYTES >> shift) * sizeof *made->ids);
@@ -94,6 +110,7 @@ void space_claim(space *self, uint64_t start, uint64_t size, uint32_t id) {
     if (start + size <= start) return;
     set_claim(self, (claim){start, start + size, id});
     visit_made_pages(self, (claim){start, start + size, id}, paint_part);
+    note_change(self, (claim){start, start + size});
 }
 
 void space_paint(space *self, uint64_t start, uint64_t size, uint32_t id) {
@@ -102,6 +119,7 @@ void space_paint(space *self, uint64_t start, uint64_t size, uint32_t id) {
     if (size >= LARGE_BLOCK) return space_claim(self, start, range.end - start, id);
     for (uint64_t number = start >> PAGE_BITS; size && number <= (range.end - 1) >> PAGE_BITS; number++)
         paint_part(self, space_page(self, number), number, range);
+    note_change(self, range);
 }
 
 static void forget_use(space *self, page *in, uint64_t number, claim range) { in->own = NULL; }

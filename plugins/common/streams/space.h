@@ -25,19 +25,25 @@ typedef struct claim {
     uint32_t id;
 } claim;
 
+enum { KEPT_CHANGES = 256 };
+
 typedef struct space {
     const bina_process *process;
-    map chunks;           /* of pages, made as they are touched */
+    map chunks;         /* of pages, made as they are touched */
     LIST(claim) claims; /* what pages get when they are made: sorted, disjoint */
-    map live;             /* from a heap block's start to its size and its data */
+    map live;           /* from a heap block's start to its size and its data */
     pool memory;
-    void *own; /* the analysis's */
+    claim changes[KEPT_CHANGES]; /* a ring, for those who remember owners */
+    _Atomic uint64_t change_count;
 } space;
 
 static inline uint32_t owner_at(const page *in, uint64_t address) {
     const owners *all = __atomic_load_n((owners *const *)&in->owners, __ATOMIC_ACQUIRE);
     return all->ids[address % PAGE_BYTES >> all->shift];
 }
+
+/* The bytes around an address, within its page, that have the same owner. */
+claim owned_around(const page *in, uint64_t address);
 
 /* The rest need the lock of the data map. */
 
