@@ -1,7 +1,7 @@
 /* The probes that count, call and switch, and the checks that a thread has its own block. */
 #include "arch-x86_64/probe/encode.h"
 
-enum { GROUP_1 = 0x81, GROUP_1_BYTE = 0x80, GROUP_1_SHORT = WIDE | 0x83, AND = 4, CMP = 7 };
+enum { GROUP_1 = 0x81, GROUP_1_BYTE = 0x80, GROUP_1_SHORT = WIDE | 0x83, AND = 4, SUB = 5, CMP = 7 };
 
 static memory counter_at(uint32_t counter) {
     memory place = in_slot(SLOT_COUNTERS + 8ull * counter);
@@ -118,9 +118,29 @@ void x86_targets(emitter *e, uint32_t first, const probe_value *value) {
     give_back(e, &taken);
 }
 
-void x86_call(emitter *e, size_t description) {
+static void emit_call(emitter *e, size_t description) {
     call_hook(e, HOOK_CALL);
     emit_hook_operand(e, (uint32_t)-4, FIX_RELATIVE, (location){AREA_DATA, description});
+}
+
+void x86_call(emitter *e, size_t description, uint32_t countdown) {
+    if (countdown == BINA_NONE) {
+        emit_call(e, description);
+        return;
+    }
+    const loan taken = borrow(e, 0, 0, true);
+    const label due = new_labels(e, 2), done = due + 1;
+    emit_memory_form(e, GROUP_1_SHORT, SUB, counter_at(countdown));
+    EMIT(e, 1);
+    emit_branch(e, IF_BORROW, due);
+    begin_aside(e);
+    emit_label(e, due);
+    give_back(e, &taken);
+    emit_call(e, description);
+    emit_branch(e, ALWAYS, done);
+    end_aside(e);
+    give_back(e, &taken);
+    emit_label(e, done);
 }
 
 void x86_if_version(emitter *e, unsigned version, label to) {

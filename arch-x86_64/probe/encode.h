@@ -8,7 +8,7 @@
 #include "patch/codegen.h"
 
 enum { NONE = BINA_NO_REG, FS = 0x64, GS = 0x65 };
-enum { IF_ABOVE_OR_EQUAL = 3, IF_ZERO = 4, IF_NOT_ZERO = 5 };
+enum { IF_BORROW = 2, IF_ABOVE_OR_EQUAL = 3, IF_ZERO = 4, IF_NOT_ZERO = 5 };
 
 /* One or two bytes of opcode; WIDE adds REX.W. */
 enum {
@@ -92,7 +92,7 @@ void x86_guard_return(emitter *e);
 void x86_count(emitter *e, uint32_t counter);
 void x86_trips(emitter *e, uint32_t first);
 void x86_targets(emitter *e, uint32_t first, const probe_value *value);
-void x86_call(emitter *e, size_t description);
+void x86_call(emitter *e, size_t description, uint32_t countdown);
 void x86_if_version(emitter *e, unsigned version, label to);
 
 /* events.c */

@@ -90,7 +90,8 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cook
 }
 
 /* A PLT slot is only ever jumped through, so it can lead past the jump at the old entry. A pointer must not. */
-EXPORTED uintptr_t la_symbind64(Elf64_Sym *symbol, unsigned index, uintptr_t *from, uintptr_t *to, unsigned *flags, const char *name) {
+EXPORTED uintptr_t la_symbind64(Elf64_Sym *symbol, unsigned index, uintptr_t *from, uintptr_t *to, unsigned *flags,
+                                const char *name) {
     (void)index, (void)from, (void)to, (void)name;
     const uint8_t *code = (const uint8_t *)symbol->st_value;
     int32_t distance;

@@ -1,6 +1,7 @@
 /* Calls a user's function on a stack of its own, with all of the program's state saved. */
 #include "runtime.h"
 
+#include <bina/patch.h>
 #include <cpuid.h>
 #include <linux/mman.h>
 
@@ -12,6 +13,7 @@ enum { CF = 1, PF = 4, ZF = 0x40, SF = 0x80, OF = 0x800 };
 typedef struct {
     uint8_t storage[STORAGE_BYTES];
     uint8_t vectors[MAX_ARGUMENTS][VECTOR_BYTES];
+    bina_machine machine;
     uint32_t offsets[8]; /* of each component in `state` */
     _Alignas(64) uint8_t state[4096];
 } call_memory;
@@ -86,6 +88,10 @@ static uint64_t evaluate(thread *self, const call_description *call, unsigned in
     case VALUE_TIME: return __builtin_ia32_rdtsc();
     case VALUE_THREAD: return self->slot.thread.number;
     case VALUE_STORAGE: return (uint64_t)memory->storage;
+    case VALUE_COUNTDOWN: return (uint64_t)slot_part(self, SLOT_COUNTERS + 8 * argument->constant);
+    case VALUE_MACHINE:
+        memory->machine = (bina_machine){(uint64_t *)saved->r, memory->state, sizeof memory->state};
+        return (uint64_t)&memory->machine;
     case VALUE_VERSION: return (uint64_t)&self->slot.version;
     }
     return argument->constant;

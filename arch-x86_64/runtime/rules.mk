@@ -3,7 +3,7 @@ RUNTIME := arch-x86_64/runtime
 RUNTIME_OUT := $(BUILD)/obj/$(RUNTIME)
 RUNTIME_SHARED := $(filter-out %/audit.c %/embedded.c,$(wildcard $(RUNTIME)/*.c)) $(RUNTIME)/hooks.S
 RUNTIME_INPUTS := $(RUNTIME_SHARED) $(wildcard $(RUNTIME)/*.h) core/run/abi.h
-RUNTIME_CC := $(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -Icore -O2 -fPIC -fvisibility=hidden -ffreestanding \
+RUNTIME_CC := $(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -Icore -Icore/include -O2 -fPIC -fvisibility=hidden -ffreestanding \
               -mgeneral-regs-only -fno-stack-protector -fcf-protection=none -fno-strict-aliasing -U_FORTIFY_SOURCE \
               -fasynchronous-unwind-tables
 

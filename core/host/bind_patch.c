@@ -36,7 +36,7 @@ static int done(lua_State *L, const bina_plan *plan, int results) {
 
 static int plan_counters(lua_State *L) {
     bina_plan *plan = host_check_plan(L, 1);
-    lua_pushinteger(L, bina_counters(plan, 0, 1));
+    lua_pushinteger(L, bina_counters(plan, 0, (uint32_t)luaL_checkinteger(L, 2)));
     return done(L, plan, 1);
 }
 
@@ -97,8 +97,9 @@ static int plan_trace(lua_State *L) {
 
 /* A list of { kind, operand }; a register goes by its name. */
 static unsigned read_values(lua_State *L, int list, const bina_isa *isa, bina_value *values) {
-    static const char *const kinds[] = {"constant", "register", "flags",  "address", "size",    "taken", "target",
-                                        "caller",   "time",     "thread", "storage", "version", NULL};
+    static const char *const kinds[] = {"constant", "register", "flags",     "address", "size",   "taken",
+                                        "target",   "caller",   "time",      "thread",  "static", "storage",
+                                        "version",  "machine",  "countdown", NULL};
     lua_Integer count = luaL_len(L, list);
     if (count > BINA_MAX_VALUES) luaL_error(L, "a probe takes at most %d values", BINA_MAX_VALUES);
     for (lua_Integer i = 0; i < count; i++, lua_pop(L, 3)) {
@@ -113,7 +114,12 @@ static unsigned read_values(lua_State *L, int list, const bina_isa *isa, bina_va
     return (unsigned)count;
 }
 
-enum { PROBE = 6 }; /* where the arguments of `add` that describe the probe begin */
+/* The first, then their count. */
+static bina_versions check_versions(lua_State *L, int index) {
+    return (bina_versions){(uint16_t)luaL_optinteger(L, index, 0), (uint16_t)luaL_optinteger(L, index + 1, 0)};
+}
+
+enum { PROBE = 7 }; /* where the arguments of `add` that describe the probe begin */
 
 static void add_probe(lua_State *L, bina_plan *plan, bina_point at) {
     static const char *const kinds[] = {"count", "record", "call", "insert", "replace", "switch", NULL};
@@ -129,14 +135,14 @@ static void add_probe(lua_State *L, bina_plan *plan, bina_point at) {
     } else if (kind == 2) {
         bina_call_function(plan, at, luaL_checkstring(L, PROBE + 2), luaL_checkstring(L, PROBE + 3), values, count);
     } else if (kind == 5) {
-        bina_switch(plan, at);
+        bina_switch(plan, at, check_versions(L, PROBE + 1));
     } else {
         const char *bytes = luaL_checklstring(L, PROBE + 1, &size);
         (kind == 3 ? bina_insert : bina_replace)(plan, at, (const uint8_t *)bytes, size);
     }
 }
 
-/* plan:add(point, handle, to, versions, kind, ...): `to` is the block that an edge leads to. */
+/* plan:add(point, handle, to, first version, versions, kind, ...): `to` is the block that an edge leads to. */
 static int plan_add(lua_State *L) {
     static const char *const points[] = {"before",     "after",         "block",       "edge", "loop_entry",
                                          "iteration",  "loop_exit",     "entry",       "exit", "thread_start",
@@ -144,8 +150,7 @@ static int plan_add(lua_State *L) {
     static const handle_kind handles[] = {HANDLE_INSN, HANDLE_INSN, HANDLE_BLOCK,    HANDLE_BLOCK,   HANDLE_LOOP,
                                           HANDLE_LOOP, HANDLE_LOOP, HANDLE_FUNCTION, HANDLE_FUNCTION};
     bina_plan *plan = host_check_plan(L, 1);
-    bina_point at = {(bina_point_kind)luaL_checkoption(L, 2, NULL, points),
-                     .versions = (uint32_t)luaL_checkinteger(L, 5)};
+    bina_point at = {(bina_point_kind)luaL_checkoption(L, 2, NULL, points), .versions = check_versions(L, 5)};
     handle h = at.kind <= BINA_AT_EXIT ? host_check(L, 3, handles[at.kind]) : (handle){0};
     at.function = h.function;
     at.index = h.kind == HANDLE_FUNCTION ? 0 : h.index;
@@ -190,9 +195,9 @@ static int plan_write(lua_State *L) {
 
 void bind_patch(lua_State *L) {
     static const luaL_Reg methods[] = {
-        {"counter", plan_counters}, {"trips", plan_trips},       {"targets", plan_targets},
-        {"flow", plan_flow},        {"move_all", plan_move_all}, {"trace", plan_trace},
-        {"add", plan_add},          {"write", plan_write},       {0}};
+        {"counters", plan_counters}, {"trips", plan_trips},       {"targets", plan_targets},
+        {"flow", plan_flow},         {"move_all", plan_move_all}, {"trace", plan_trace},
+        {"add", plan_add},           {"write", plan_write},       {0}};
     host_new_type(L, PLAN, methods, free_plan);
     host_add_library(L, "_host", (const luaL_Reg[]){{"new_plan", new_plan}, {0}});
     bind_run(L);

@@ -60,7 +60,7 @@ typedef struct codegen {
     void (*trips)(emitter *e, uint32_t first);
     void (*targets)(emitter *e, uint32_t first, const probe_value *value);
     void (*record)(emitter *e, uint32_t site, const probe_value *values, unsigned count, bool stamp);
-    void (*call)(emitter *e, size_t description);
+    void (*call)(emitter *e, size_t description, uint32_t countdown); /* a counter, or BINA_NONE */
     void (*if_version)(emitter *e, unsigned version, label to);
 
     /* Tracing, while the emitter's cursor register is held. Words count from the start of the event. */

@@ -11,7 +11,7 @@ typedef struct {
     uint64_t value; /* a label, an alignment, an origin or a fixup's */
     uint32_t at;
     uint8_t kind, size; /* the bytes that it adds */
-    uint16_t detail;    /* a condition; a mark's depth and size; a fixup's kind, target and distance */
+    uint16_t detail;    /* a condition; a remainder; a mark's depth and size; a fixup's kind, target and distance */
 } item;
 
 #define EACH_ITEM(it, section)                                                                                         \
@@ -29,7 +29,9 @@ label new_labels(emitter *e, uint32_t count) {
 void emit_label(emitter *e, label name) { add_item(e, ITEM_LABEL, name, 0); }
 void emit_bytes(emitter *e, const void *bytes, size_t size) { buffer_add(&e->sections[e->level].bytes, bytes, size); }
 void emit_branch(emitter *e, uint8_t condition, label to) { add_item(e, ITEM_BRANCH, to, condition); }
-void emit_alignment(emitter *e, unsigned alignment) { add_item(e, ITEM_ALIGN, alignment, 0); }
+void emit_alignment(emitter *e, unsigned alignment, unsigned remainder) {
+    add_item(e, ITEM_ALIGN, alignment, remainder);
+}
 
 void emit_fixup(emitter *e, unsigned back, fixup_kind kind, location target) {
     add_item(e, ITEM_FIXUP, target.value, back << 8 | target.area << 4 | kind);
@@ -73,7 +75,7 @@ static void place_labels(emitter *e) {
             if (it->kind == ITEM_LABEL)
                 ((uint32_t *)e->labels.at)[it->value] = (uint32_t)(start + it->at);
             else if (it->kind == ITEM_ALIGN)
-                it->size = (uint8_t)(-(start + it->at) % it->value);
+                it->size = (uint8_t)((it->detail - (start + it->at)) % it->value);
             start += it->size;
         }
         start += e->sections[level].bytes.size;

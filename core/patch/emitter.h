@@ -45,7 +45,7 @@ label new_labels(emitter *e, uint32_t count);
 void emit_label(emitter *e, label name);
 void emit_bytes(emitter *e, const void *bytes, size_t size);
 void emit_branch(emitter *e, uint8_t condition, label to);
-void emit_alignment(emitter *e, unsigned alignment);
+void emit_alignment(emitter *e, unsigned alignment, unsigned remainder);
 
 /* The field starts `back` bytes before the end of what has been emitted. */
 void emit_fixup(emitter *e, unsigned back, fixup_kind kind, location target);

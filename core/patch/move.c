@@ -4,7 +4,7 @@
 
 #include <bina/flow.h>
 
-enum { CODE_ALIGNMENT = 16 };
+enum { CODE_ALIGNMENT = 16, CACHE_LINE = 64 };
 
 static const bina_binary *binary_of(const mover *m) { return m->cfg->function->binary; }
 
@@ -92,7 +92,7 @@ static void emit_approaches(mover *m, uint32_t index, bool taken) {
     bool aligned = block->address % CODE_ALIGNMENT == 0 && !m->traced;
     emit_origin(m->e, block->address, 0);
     if (!taken && (index == 0 || (aligned && block[-1].address + block[-1].size < block->address)))
-        emit_alignment(m->e, CODE_ALIGNMENT);
+        emit_alignment(m->e, CODE_ALIGNMENT, 0);
     for (uint32_t i = empty; i <= block->in_count; i++) {
         uint32_t edge = i ? m->cfg->incoming[block->first_in + i - 1] : BINA_NONE;
         if (i && (!edge_has_stub(m, edge) || !block_is_moved(&m->shape, m->cfg->edges[edge].from))) continue;
@@ -107,7 +107,10 @@ static void emit_approaches(mover *m, uint32_t index, bool taken) {
         }
         taken = true;
     }
-    if (is_inner_loop_start(m, index) && block->address % 8 == 0 && !m->traced) emit_alignment(m->e, CODE_ALIGNMENT);
+    if (is_inner_loop_start(m, index) && m->version_count > 2) /* they will be compared, so they must lie alike */
+        emit_alignment(m->e, CACHE_LINE, block->address % CACHE_LINE);
+    else if (is_inner_loop_start(m, index) && block->address % 8 == 0 && !m->traced)
+        emit_alignment(m->e, CODE_ALIGNMENT, 0);
     if (doors && empty)
         emit_doors(m, index);
     else if (!doors)

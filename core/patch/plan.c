@@ -121,11 +121,12 @@ bool bina_count(bina_plan *plan, bina_point at, uint32_t counter) {
     return plan_try(plan, add_probe, &(request){.at = at, .kind = PROBE_COUNT, .operand = counter});
 }
 
-bool bina_switch(bina_plan *plan, bina_point at) {
+bool bina_switch(bina_plan *plan, bina_point at, bina_versions to) {
     if (at.kind != BINA_AT_EDGE && at.kind != BINA_AT_ENTRY && at.kind != BINA_AT_LOOP_ENTRY &&
         at.kind != BINA_AT_LOOP_EXIT)
         return plan_fail(plan, "a switch goes on an edge, a function's entry, or a loop's entry or exit");
-    return plan_try(plan, add_probe, &(request){.at = at, .kind = PROBE_SWITCH});
+    return plan_try(plan, add_probe,
+                    &(request){.at = at, .kind = PROBE_SWITCH, .operand = to.first % 512u | (uint32_t)to.count << 9});
 }
 
 uint32_t plan_trips(bina_plan *plan, const bina_loop *loop, uint32_t shape) {

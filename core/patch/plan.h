@@ -20,8 +20,8 @@ typedef enum place {
 
 typedef enum probe_kind {
     PROBE_COUNT,
-    PROBE_TRIPS, /* closes the loop's previous visit */
-    PROBE_SWITCH,
+    PROBE_TRIPS,   /* closes the loop's previous visit */
+    PROBE_SWITCH,  /* the operand is the first version that it leads to, plus their count times 2^9 */
     PROBE_TARGETS, /* from here on, the operand is an index into `details` */
     PROBE_RECORD,
     PROBE_CALL,
@@ -31,7 +31,7 @@ typedef enum probe_kind {
 
 typedef struct probe {
     uint64_t where; /* see place_key */
-    uint32_t versions;
+    bina_versions versions;
     uint32_t kind : 4, operand : 28;
 } probe;
 
@@ -79,7 +79,7 @@ struct bina_plan {
 };
 
 /* These must run within an `attempt`. */
-void plan_place(bina_plan *plan, const bina_function *function, place at, uint32_t index, uint32_t versions,
+void plan_place(bina_plan *plan, const bina_function *function, place at, uint32_t index, bina_versions versions,
                 probe_kind kind, uint32_t operand);
 bool plan_at_point(bina_plan *plan, bina_point at, probe_kind kind, uint32_t operand);
 uint32_t plan_counters(bina_plan *plan, counter_group group);

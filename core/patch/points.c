@@ -12,7 +12,7 @@ typedef struct {
     uint32_t operand;
 } placing;
 
-void plan_place(bina_plan *plan, const bina_function *function, place at, uint32_t index, uint32_t versions,
+void plan_place(bina_plan *plan, const bina_function *function, place at, uint32_t index, bina_versions versions,
                 probe_kind kind, uint32_t operand) {
     PUSH(&plan->memory, plan->probes, (probe){place_key(function->index, at, index), versions, kind, operand});
 }
@@ -95,6 +95,8 @@ bool plan_at_point(bina_plan *plan, bina_point at, probe_kind kind, uint32_t ope
     if (at.kind > BINA_AT_EXIT) return plan_fail(plan, "only a call can go at the start or end of a thread or program");
     if (!at.function || at.function->binary != plan->binary)
         return plan_fail(plan, "a probe's function must belong to %s", plan->binary->path);
+    if (at.versions.first + at.versions.count > BINA_MAX_VERSIONS)
+        return plan_fail(plan, "a function has at most %d versions", BINA_MAX_VERSIONS);
     const bina_cfg *cfg = graph_of(at.function);
     const placing p = {plan, cfg, at, kind, operand};
     if (at.index >= index_limit(cfg, at.kind)) return plan_fail(plan, "%s has no such point", at.function->name);

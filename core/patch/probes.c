@@ -10,24 +10,26 @@ void index_probes(mover *m) {
     m->probes = m->job->probes + facts->first_probe;
     m->probes_end = m->probes + facts->probe_count;
     m->switched = NEW(&m->memory, bool, m->cfg->block_count);
-    uint32_t versions = m->job->plan->wants.bursts ? 2 : 1;
+    m->version_count = m->job->plan->wants.bursts ? 2 : 1;
     for (const probe *p = m->probes; p < m->probes_end; p++) {
         place at = (place)(p->where >> 32 & 7);
         uint32_t index = (uint32_t)p->where;
         if (!m->first_probe[at]) m->first_probe[at] = NEW(&m->memory, uint32_t, place_count(m->cfg, at));
         if (!m->first_probe[at][index]) m->first_probe[at][index] = (uint32_t)(p - m->probes) + 1;
         if (p->kind == PROBE_SWITCH) m->switched[at == AT_EDGE ? m->cfg->edges[index].to : index] = true;
-        versions |= p->versions;
+        unsigned end = p->versions.first + p->versions.count;
+        if (p->versions.count && end > m->version_count) m->version_count = end;
     }
-    m->version_count = 32 - (unsigned)__builtin_clz(versions);
 }
+
+static bool is_among(unsigned version, bina_versions some) { return !some.count || version - some.first < some.count; }
 
 /* The first probe of the present version at a place, or the one after `p`. */
 static const probe *next_probe(const mover *m, place at, uint32_t index, const probe *p) {
     if (!m->first_probe[at] || !m->first_probe[at][index]) return NULL;
     const probe *first = m->probes + m->first_probe[at][index] - 1;
     for (p = p ? p + 1 : first; p < m->probes_end && p->where == first->where; p++)
-        if (!p->versions || p->versions >> m->version & 1) return p;
+        if (is_among(m->version, p->versions)) return p;
     return NULL;
 }
 
@@ -61,10 +63,21 @@ void emit_record(mover *m, stored_site site, uint32_t insn, const probe_value *v
     m->target->record(m->e, add_site(m->job, site, m->cfg, insn), values, count, site.kind == BINA_SITE_TIME);
 }
 
-static void emit_switch(mover *m, uint32_t next) {
+static void emit_switch(mover *m, const probe *p, uint32_t next) {
+    const bina_versions to = {p->operand % 512, p->operand / 512};
+    const label stay = new_labels(m->e, 1);
     release_cursor(m);
+    if (m->version_count > 2) m->target->if_version(m->e, m->version, stay);
     for (unsigned version = 0; version < m->version_count; version++)
-        if (version != m->version) m->target->if_version(m->e, version, door_of(m, version, next, DOOR_BARE));
+        if (version != m->version && is_among(version, to))
+            m->target->if_version(m->e, version, door_of(m, version, next, DOOR_BARE));
+    emit_label(m->e, stay);
+}
+
+static uint32_t countdown_of(const bina_plan *plan, const probe_detail *call) {
+    for (uint32_t i = call->first; i < call->first + call->count; i++)
+        if (plan->values.at[i].kind == VALUE_COUNTDOWN) return (uint32_t)plan->values.at[i].constant;
+    return BINA_NONE;
 }
 
 static void emit_detailed(mover *m, const probe *p, uint32_t insn) {
@@ -72,7 +85,7 @@ static void emit_detailed(mover *m, const probe *p, uint32_t insn) {
     const probe_detail *detail = &plan->details.at[p->operand];
     switch ((probe_kind)p->kind) {
     case PROBE_TARGETS: m->target->targets(m->e, detail->tag, &plan->values.at[detail->first]); break;
-    case PROBE_CALL: m->target->call(m->e, add_call_description(m->job, detail)); break;
+    case PROBE_CALL: m->target->call(m->e, add_call_description(m->job, detail), countdown_of(plan, detail)); break;
     case PROBE_INSERT: emit_edit(m, detail, insn); break;
     default:
         emit_record(m, (stored_site){.kind = detail->site_kind, .flags = detail->site_flags, .detail = detail->tag},
@@ -81,17 +94,26 @@ static void emit_detailed(mover *m, const probe *p, uint32_t insn) {
 }
 
 /* A user's function may look at any register, and an edit may use any. */
-static bool sees_everything(const probe *p) { return p->kind > PROBE_TARGETS; }
+static bina_regs seen_by(const mover *m, const probe *p) {
+    if (p->kind <= PROBE_TARGETS) return 0;
+    const bina_plan *plan = m->job->plan;
+    const probe_detail *detail = &plan->details.at[p->operand];
+    bool sees_flags = p->kind >= PROBE_INSERT;
+    for (uint32_t i = detail->first; !sees_flags && i < detail->first + detail->count; i++)
+        sees_flags = plan->values.at[i].kind == VALUE_FLAGS;
+    return ~(sees_flags ? 0 : plan->binary->isa->flags);
+}
 
 void emit_probes(mover *m, place at, uint32_t index, uint32_t insn, uint32_t next) {
-    bool switches = false, sees = false;
+    const probe *switches = NULL;
+    bina_regs seen = 0;
     const bina_regs live = m->e->live;
     EACH_PROBE(p, m, at, index) {
-        switches |= p->kind == PROBE_SWITCH;
-        sees |= sees_everything(p);
+        if (p->kind == PROBE_SWITCH) switches = p;
+        seen |= seen_by(m, p);
     }
-    if (switches && at == AT_BLOCK) emit_switch(m, index); /* the other version runs the block's probes */
-    if (sees) m->e->live = ~(bina_regs)0;
+    if (switches && at == AT_BLOCK) emit_switch(m, switches, index); /* the other version runs the block's probes */
+    m->e->live |= seen;
     EACH_PROBE(p, m, at, index) {
         if (p->kind == PROBE_SWITCH || p->kind == PROBE_REPLACE) continue;
         if (p->kind != PROBE_COUNT) release_cursor(m);
@@ -103,5 +125,5 @@ void emit_probes(mover *m, place at, uint32_t index, uint32_t insn, uint32_t nex
             emit_detailed(m, p, insn);
     }
     m->e->live = live;
-    if (switches && at != AT_BLOCK) emit_switch(m, next);
+    if (switches && at != AT_BLOCK) emit_switch(m, switches, next);
 }

@@ -67,6 +67,12 @@ size_t add_call_description(rewrite *job, const probe_detail *detail) {
     call.path = (int32_t)(job->library_paths[detail->tag] - at);
     BUFFER_ADD(data, call);
     output_fix(&job->out, AREA_DATA, at + offsetof(call_description, address), FIX_64, (location){AREA_DATA, at});
+    for (size_t i = 0; i < call.count; i++) {
+        size_t field =
+            offsetof(call_description, arguments) + i * sizeof(probe_value) + offsetof(probe_value, constant);
+        if (call.arguments[i].kind == VALUE_COUNTDOWN)
+            output_fix(&job->out, AREA_DATA, at + field, FIX_64, (location){AREA_IDS, 0});
+    }
     return at;
 }
 

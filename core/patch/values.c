@@ -99,6 +99,13 @@ static bool resolve_value(bina_plan *plan, bina_point at, bina_value value, prob
         return plan_fail(plan, "outside a function a probe can take constants, the time, the thread and its storage");
     switch (value.kind) {
     case BINA_VALUE_REGISTER: return register_value(plan, value.operand, out);
+    case BINA_VALUE_STATIC:
+        *out = (probe_value){VALUE_ADDRESS, LOAD_BIAS, NO_REGISTER, .constant = value.operand};
+        return true;
+    case BINA_VALUE_MACHINE: out->kind = VALUE_MACHINE; return true;
+    case BINA_VALUE_COUNTDOWN:
+        *out = (probe_value){VALUE_COUNTDOWN, .constant = value.operand};
+        return value.operand < plan->counter_count || plan_fail(plan, "a countdown needs a counter that was reserved");
     case BINA_VALUE_FLAGS: out->kind = VALUE_FLAGS; return true;
     case BINA_VALUE_CALLER: return caller_value(plan, at, out);
     default: return instruction_value(plan, at, value, out);
@@ -119,7 +126,8 @@ bool plan_values(bina_plan *plan, bina_point at, const bina_value *values, unsig
 bool plan_record(bina_plan *plan, bina_point at, probe_detail detail, const bina_value *values, unsigned count) {
     if (count > BINA_MAX_VALUES) return plan_fail(plan, "a record holds at most %d values", BINA_MAX_VALUES);
     for (unsigned i = 0; i < count; i++)
-        if (values[i].kind >= BINA_VALUE_STORAGE) return plan_fail(plan, "only a call can take storage or the version");
+        if (values[i].kind >= BINA_VALUE_STORAGE)
+            return plan_fail(plan, "only a call can take storage, the version, the machine or a countdown");
     plan->wants.records = true;
     return plan_values(plan, at, values, count, &detail) &&
            plan_at_point(plan, at, PROBE_RECORD, plan_detail(plan, detail));

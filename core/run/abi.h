@@ -107,6 +107,8 @@ typedef enum {
     VALUE_THREAD,
     VALUE_STORAGE,
     VALUE_VERSION,
+    VALUE_MACHINE,
+    VALUE_COUNTDOWN, /* constant = the counter */
 } value_kind;
 
 enum { NO_REGISTER = 0xff, LOAD_BIAS = 0xfe, MAX_ARGUMENTS = 6 };

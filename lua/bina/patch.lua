@@ -4,20 +4,28 @@ local Run = require("bina.run")
 --- What is to run at a point.
 ---@class bina.Probe
 ---@field [integer] any the kind, and its arguments
----@field versions integer? a bit for each
+---@field first_version integer?
+---@field version_count integer?
 local Probe = {}
 Probe.__index = Probe
 
---- The same probe, in these versions of the code alone.
----@param ... integer versions, from 0 to 31
----@return bina.Probe
-function Probe:only(...)
-  local probe = setmetatable({ versions = 0, table.unpack(self) }, Probe)
-  for _, version in ipairs({ ... }) do
-    assert(math.type(version) == "integer" and version >= 0 and version < 32, "a version is a number from 0 to 31")
-    probe.versions = probe.versions | 1 << version
+---@param first integer
+---@param last? integer
+---@return integer count
+local function count_versions(first, last)
+  last = last or first
+  if math.type(first) ~= "integer" or math.type(last) ~= "integer" or first < 0 or last < first or last > 255 then
+    error("versions are numbers from 0 to 255, the first and maybe the last", 3)
   end
-  return probe
+  return last - first + 1
+end
+
+--- The same probe, in one version of the code alone, or in several in a row.
+---@param first integer
+---@param last? integer
+---@return bina.Probe
+function Probe:only(first, last)
+  return setmetatable({ first_version = first, version_count = count_versions(first, last), table.unpack(self) }, Probe)
 end
 
 --- A counter for each key, and for each thread.
@@ -28,14 +36,28 @@ end
 local Counters = {}
 Counters.__index = Counters
 
+---@param self bina.Counters
+---@param key any
+---@return integer
+local function number_of(self, key)
+  if not self.numbers[key] then
+    self.keys[#self.keys + 1], self.numbers[key] = key, self.patch.plan:counters(1)
+  end
+  return self.numbers[key]
+end
+
+--- A value that makes a call rare. It points to the key's counter, where the function stores how many passes to skip.
+---@param key any
+---@return bina.Value
+function Counters:countdown(key)
+  return { "countdown", number_of(self, key) }
+end
+
 --- A probe that adds 1 to the key's counter.
 ---@param key any
 ---@return bina.Probe
 function Counters:add(key)
-  if not self.numbers[key] then
-    self.keys[#self.keys + 1], self.numbers[key] = key, self.patch.plan:counter()
-  end
-  return setmetatable({ "count", self.numbers[key] }, Probe)
+  return setmetatable({ "count", number_of(self, key) }, Probe)
 end
 
 ---@alias bina.Value { [1]: string, [2]: any }|integer|string an entry of `bina.arg`, a constant, or a register's name
@@ -53,7 +75,15 @@ bina.arg = {
   thread = { "thread" },
   storage = { "storage" },
   version = { "version" },
+  machine = { "machine" },
 }
+
+--- The value that is a link-time address, as it is in the process.
+---@param address integer
+---@return bina.Value
+function bina.arg.static(address)
+  return { "static", address }
+end
 
 ---@param ... bina.Value
 ---@return table[]
@@ -75,18 +105,30 @@ end
 ---@field plan any
 ---@field loops table<bina.Loop, integer> the first trip counter of each
 ---@field on_access function?
----@field switch bina.Probe goes on in the version that the thread's `bina.arg.version` names
-local Patch = { switch = setmetatable({ "switch" }, Probe) }
+local Patch = {}
 Patch.__index = Patch
 
 --- The functions that records go to, by tag. Tags are unique, so that several patches can share a run.
 ---@type function[]
 local listeners = {}
 
---- A new set of counters.
+--- A new set of counters. With a count, the keys from 0 up to it lie in a row, as an array does.
+---@param count? integer
 ---@return bina.Counters
-function Patch:counters()
-  return setmetatable({ patch = self, keys = {}, numbers = {} }, Counters)
+function Patch:counters(count)
+  local keys, numbers, first = {}, {}, count and self.plan:counters(count)
+  for key = 0, (count or 0) - 1 do
+    keys[key + 1], numbers[key] = key, first + key
+  end
+  return setmetatable({ patch = self, keys = keys, numbers = numbers }, Counters)
+end
+
+--- A probe that goes on in the version that the thread's `bina.arg.version` names: in any, or in one of these.
+---@param first? integer
+---@param last? integer
+---@return bina.Probe
+function Patch:switch(first, last) -- luacheck: no self
+  return setmetatable({ "switch", first or 0, first and count_versions(first, last) or 0 }, Probe)
 end
 
 --- A probe whose values reach `listener` in bina, later and in each thread's order.
@@ -124,7 +166,7 @@ local function add(self, point, at, probe, to)
   if getmetatable(probe) ~= Probe then
     error("that is no probe: make one with counters:add, patch:record, patch:call or patch:code", 3)
   end
-  self.plan:add(point, at, to, probe.versions or 0, table.unpack(probe))
+  self.plan:add(point, at, to, probe.first_version, probe.version_count, table.unpack(probe))
 end
 
 --- Just before the instruction.
@@ -198,12 +240,13 @@ function Patch:on(event, probe)
   add(self, event, nil, probe)
 end
 
---- Puts other instructions in the place of one, in all versions or in those given. "" deletes it.
+--- Puts other instructions in the place of one, in all versions or in one. "" deletes it.
 ---@param insn bina.Instruction
 ---@param bytes string
----@param ... integer
-function Patch:replace(insn, bytes, ...)
-  add(self, "before", insn, setmetatable({ "replace", bytes }, Probe):only(...))
+---@param version? integer
+function Patch:replace(insn, bytes, version)
+  local probe = setmetatable({ "replace", bytes }, Probe)
+  add(self, "before", insn, version and probe:only(version) or probe)
 end
 
 --- Counts a loop's entries and iterations, with a histogram, for `run:trips`.

@@ -161,6 +161,16 @@ describe("call probes", function()
     )
   end)
 
+  it("can be rare, and can change the program's registers", function()
+    local out = output([[
+      local n = patch:counters(2)
+      patch:before(store, patch:call(probes, "every_tenth", n:countdown(0)))
+      patch:on_exit(fill, patch:call(probes, "add_to_result", bina.arg.machine, bina.arg.static(bin:symbols({ name = "cells" })().address)))
+      print(assert(patch:run()):total(n, 1))
+    ]])
+    assert.equal("61 297 6 50 33\n11\n", out)
+  end)
+
   it("never run inside themselves, and lose no signal", function()
     local code = ([[
       local patch = bin:patch()
@@ -201,7 +211,7 @@ describe("edits", function()
       local n = patch:counters()
       patch:replace(fill:instructions({ mnemonic = "inc" })(), "", 1)
       patch:on_entry(loop, patch:call(probes, "pick_version", bina.arg.version, "rsi"))
-      patch:on_entry(loop, patch.switch)
+      patch:on_entry(loop, patch:switch())
       for version = 0, 1 do patch:on_iteration(loop, n:add(version):only(version)) end
       local run = assert(patch:run())
       print(run:total(n, 0), run:total(n, 1))

@@ -34,7 +34,12 @@ typedef enum bina_point_kind {
     BINA_AT_PROGRAM_END
 } bina_point_kind;
 
-enum { BINA_MAX_VERSIONS = 32, BINA_MAX_VALUES = 16, BINA_MAX_CALL_VALUES = 6 };
+enum { BINA_MAX_VERSIONS = 256, BINA_MAX_VALUES = 16, BINA_MAX_CALL_VALUES = 6 };
+
+/* Some versions of a function's code, in a row. A count of 0 stands for all. */
+typedef struct bina_versions {
+    uint16_t first, count;
+} bina_versions;
 
 /* Probes at one point run in the order in which they were added.
  *
@@ -43,8 +48,8 @@ enum { BINA_MAX_VERSIONS = 32, BINA_MAX_VALUES = 16, BINA_MAX_CALL_VALUES = 6 };
 typedef struct bina_point {
     bina_point_kind kind;
     const bina_function *function;
-    uint32_t index;    /* in the function's graph */
-    uint32_t versions; /* bit N: the probe is in version N; 0 for all */
+    uint32_t index;         /* in the function's graph */
+    bina_versions versions; /* those that have the probe */
 } bina_point;
 
 typedef enum bina_value_kind {
@@ -58,14 +63,27 @@ typedef enum bina_value_kind {
     BINA_VALUE_CALLER,  /* the return address: at a function's entry or exit, or wherever unwind tables give it */
     BINA_VALUE_TIME,    /* the time-stamp counter */
     BINA_VALUE_THREAD,  /* its number: 0, 1, ... in the order of creation */
-    BINA_VALUE_STORAGE, /* calls only: 4096 bytes for each thread, zero at first */
-    BINA_VALUE_VERSION  /* calls only: points to the byte that bina_switch reads */
+    BINA_VALUE_STATIC,  /* where the link-time address `operand` is in the process */
+    BINA_VALUE_STORAGE, /* from here on, for calls only: 4096 bytes for each thread, zero at first */
+    BINA_VALUE_VERSION, /* points to the byte that bina_switch reads */
+    BINA_VALUE_MACHINE, /* points to a bina_machine */
+    /* Points to the thread's counter `operand`, and makes the call rare: each pass takes 1 off the counter, inline, and
+     * only one that finds it at 0 calls. The function stores how many to skip, or else is never called again. */
+    BINA_VALUE_COUNTDOWN
 } bina_value_kind;
 
 typedef struct bina_value {
     bina_value_kind kind;
     uint64_t operand; /* the constant, or the bina_reg */
 } bina_value;
+
+/* The program's state, which a call may change: the program goes on with what it leaves here. The stack pointer must
+ * stay, and the program counter may only become that of an earlier call. */
+typedef struct bina_machine {
+    uint64_t *registers; /* the general ones in bina_reg's order, then the flags and the program counter */
+    void *rest;          /* as the processor saves it: on x86-64, by xsave */
+    size_t rest_size;
+} bina_machine;
 
 /* Count: each thread has its own counters. A tag is any number by which bina_find_counters knows them again. */
 
@@ -101,8 +119,9 @@ bool bina_call_function(bina_plan *plan, bina_point at, const char *library, con
 bool bina_insert(bina_plan *plan, bina_point at, const uint8_t *bytes, size_t size);
 bool bina_replace(bina_plan *plan, bina_point at, const uint8_t *bytes, size_t size);
 
-/* At an edge, a function's entry, or a loop's entry or exit: goes on in the version that the thread's byte names. */
-bool bina_switch(bina_plan *plan, bina_point at);
+/* At an edge, a function's entry, or a loop's entry or exit: goes on in the version that the thread's byte names, if
+ * that is one of `to`. */
+bool bina_switch(bina_plan *plan, bina_point at, bina_versions to);
 
 /* Moves every function, not only those with probes. */
 void bina_move_all(bina_plan *plan);
