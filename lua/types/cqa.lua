@@ -120,11 +120,6 @@ local native = {}
 ---@return cqa.Engine
 function native.engine(model) end
 
----Works out the data flow of this function and the next ones, on all threads.
----@param first bina.Function
----@param count integer
-function native.prepare(first, count) end
-
 ---Names the first instruction of some bytes; gives nothing if they do not decode.
 ---@param isa string
 ---@param bytes string

@@ -138,20 +138,9 @@ static void run_prelude(const engine *e, machine *m) {
     }
 }
 
-/* The code before a loop matters only to a wide access, or to a load that may meet a store. */
-static bool needs_prelude(const engine *e) {
-    bool loads = false, stores = false, wide = false;
-    for (const step *s = e->steps; s < e->steps + e->step_count; s++) {
-        loads |= step_loads(s);
-        stores |= step_stores(s);
-        wide |= (step_loads(s) && s->load.size >= 16) || (step_stores(s) && s->store.size >= 16);
-    }
-    return e->loop && !e->aligned && (wide || (loads && stores));
-}
-
 static machine entry_state(engine *e) {
     machine *kept = reserve(e, ENTRY, sizeof *kept), m = {.isa = e->isa};
-    bool needed = needs_prelude(e);
+    bool needed = e->loop && !e->aligned;
     if (needed && e->entered) return *kept;
     for (int i = 0; i < GENERAL; i++) m.regs[i] = unknown((uint64_t)i + 1);
     if (!needed) return m;

@@ -109,7 +109,7 @@ end
 
 ---@return table<string, number>? cycles if every indirect access misses; nil if there is none
 function Estimate:worst_levels()
-  if self.traffic.indirect == 0 then
+  if self.traffic.indirect < 0.01 then
     return nil
   end
   local chased, worst = 0, {}

@@ -188,7 +188,7 @@ typedef struct traffic {
     int elements;                            /* of the densest array */
 } traffic;
 
-void measure_traffic(engine *e, const bina_loop *loop, int element, traffic *out);
+void measure_traffic(engine *e, double weight, int element, traffic *out);
 
 /* shape.c: pushes a Lua table. */
 void push_shape(engine *e, const bina_loop *loop);

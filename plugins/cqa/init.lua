@@ -4,8 +4,6 @@ local detail = require("cqa.detail")
 local review = require("cqa.review")
 local uarch = require("cqa.uarch")
 
-local BATCH = 128
-
 ---@param ctx bina.Context
 ---@param model cqa.Model
 ---@param binary? bina.Binary
@@ -37,24 +35,6 @@ local function report_loop(ctx, estimate, wanted)
     record.what_if = detail.what_ifs(estimate)
   end
   ctx:emit("loops", record)
-end
-
----@param ctx bina.Context
----@param analyst cqa.Analyst
----@param wanted cqa.Wanted
-local function report_loops(ctx, analyst, wanted)
-  local whole, count = not (ctx.options["function"] or ctx.options.loop), 0
-  for func in ctx:functions() do
-    if whole and count % BATCH == 0 then
-      require("cqa.native").prepare(func, BATCH)
-    end
-    count = count + 1
-    for loop in func:loops() do
-      if analysis.covers(loop) and (whole or ctx:selects(loop)) then
-        report_loop(ctx, analyst:loop(loop, ctx.options.verbose), wanted)
-      end
-    end
-  end
 end
 
 ---@param ctx bina.Context
@@ -109,7 +89,11 @@ local function run(ctx)
     report_bodies(ctx, analyst)
   end
   if not options.fct_body or options["function"] or options.loop then
-    report_loops(ctx, analyst, wanted)
+    for loop in ctx:loops() do
+      if analysis.covers(loop) then
+        report_loop(ctx, analyst:loop(loop, options.verbose), wanted)
+      end
+    end
   end
   ctx:set("build", review.build_summary(wanted))
 end

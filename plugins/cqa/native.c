@@ -99,17 +99,14 @@ static void push_blocks(const engine *e, const bina_cfg *cfg, uint32_t count) {
     lua_setfield(e->core.lua, -2, "blocks");
 }
 
-static void push_traffic(engine *e, const bina_loop *loop, const counts *c) {
-    lua_State *L = e->core.lua;
-    traffic moved;
-    measure_traffic(e, loop, c->lane, &moved);
+static void push_traffic(lua_State *L, traffic moved, const counts *c, double weight) {
     lua_createtable(L, 0, 6);
-    set_number(L, "read", moved.read);
-    set_number(L, "updated", moved.updated);
-    set_number(L, "written", moved.written);
-    set_number(L, "streamed", moved.streamed);
-    set_number(L, "far_lines", moved.far_lines);
-    set_number(L, "indirect", moved.indirect);
+    set_number(L, "read", moved.read / weight);
+    set_number(L, "updated", moved.updated / weight);
+    set_number(L, "written", moved.written / weight);
+    set_number(L, "streamed", moved.streamed / weight);
+    set_number(L, "far_lines", moved.far_lines / weight);
+    set_number(L, "indirect", moved.indirect / weight);
     lua_pushinteger(L, moved.elements ? moved.elements : c->lane && c->width ? c->width / c->lane : 1);
     lua_setfield(L, -2, "elements");
     lua_setfield(L, -2, "traffic");
@@ -130,6 +127,7 @@ static int estimate_loop(lua_State *L) {
     e->detailed = lua_toboolean(L, 3);
     double total = 0;
     counts sum = {0};
+    traffic moved = {0};
     lua_createtable(L, 0, 16);
     lua_createtable(L, paths, 0);
     lua_newtable(L);
@@ -139,6 +137,7 @@ static int estimate_loop(lua_State *L) {
         double weight = load_path(e, loop, i, &blocks);
         estimate_body(e, paths <= MAX_SIMULATED_PATHS, &result);
         count_body(e, weight, &sum);
+        measure_traffic(e, weight, sum.lane, &moved);
         note_unknown(e);
         push_estimate(e, &result);
         if (paths > 1) push_blocks(e, loop->cfg, blocks);
@@ -150,7 +149,7 @@ static int estimate_loop(lua_State *L) {
     lua_setfield(L, -2, "paths");
     set_number(L, "path_count", paths < MAX_PATHS ? paths : (double)bina_path_count(loop));
     push_counts(e, &sum, total);
-    push_traffic(e, loop, &sum);
+    push_traffic(L, moved, &sum, total);
     return 1;
 }
 
@@ -246,20 +245,6 @@ static int new_engine(lua_State *L) {
     return 1;
 }
 
-static void analyse_function(size_t index, void *first) {
-    const bina_cfg *cfg = bina_cfg_of((const bina_function *)first + index);
-    for (uint32_t i = 0; cfg && i < cfg->loop_count; i++)
-        if (!cfg->loops[i].nested) bina_loop_flow_of(&cfg->loops[i]);
-}
-
-/* native.prepare(function, count) */
-static int prepare(lua_State *L) {
-    const bina_function *first = bina_check_function(L, 1);
-    size_t count = (size_t)luaL_checkinteger(L, 2), left = first->binary->function_count - first->index;
-    bina_parallel(count < left ? count : left, analyse_function, (void *)first);
-    return 0;
-}
-
 /* native.form(isa, bytes) */
 static int form(lua_State *L) {
     size_t size;
@@ -295,8 +280,7 @@ static int host(lua_State *L) {
 BINA_EXPORT int luaopen_cqa_native(lua_State *L) {
     static const luaL_Reg methods[] = {{"loop", estimate_loop}, {"what_if", what_if},        {"shape", shape},
                                        {"code", estimate_code}, {"body", estimate_function}, {0}};
-    static const luaL_Reg functions[] = {
-        {"engine", new_engine}, {"prepare", prepare}, {"form", form}, {"host", host}, {0}};
+    static const luaL_Reg functions[] = {{"engine", new_engine}, {"form", form}, {"host", host}, {0}};
     luaL_newmetatable(L, ZEROS);
     lua_pushcfunction(L, push_zero);
     lua_setfield(L, -2, "__index");

@@ -154,6 +154,9 @@ function review.findings(estimate, wanted)
   wanted = wanted or review.wanted()
   local site, findings = Site.new(estimate), {}
   local excuse, summary = standing.excuse(site) or site.unoptimized and "unoptimized", site.build.summary or ""
+  if excuse == "hand-tuned" then
+    return findings, excuse
+  end
   wanted.builds[summary] = (wanted.builds[summary] or 0) + 1
   for _, hint in ipairs(wanted.hints) do
     local advice = (hint.everywhere or not excuse) and hint.check(site)
