@@ -179,7 +179,9 @@ static bool decode_from_memo(x86_dialect *dialect, const uint8_t *bytes, size_t 
     if (!sample) return false;
     int64_t immediate = known->immediate.size ? read_field(bytes, known->immediate) : 1;
     if (sample->class_ == BINA_CLASS_SHIFT && immediate % 32 == 0) return false; /* it may leave the flags */
-    memcpy(op, sample, used_size(sample));
+    /* Copies of a fixed size compile to a few moves; one of a varying size, to a slow `rep movs`. */
+    memcpy(op, sample, offsetof(bina_op, operands));
+    for (int i = 0; i < sample->operand_count; i++) op->operands[i] = sample->operands[i];
     for (bina_operand *operand = op->operands; operand < op->operands + op->visible_count; operand++) {
         if (operand->kind == BINA_IMMEDIATE || operand->kind == BINA_TARGET) {
             operand->value = (int64_t)((uint64_t)operand->value - 1 + (uint64_t)immediate);

@@ -14,6 +14,7 @@ typedef struct body {
     const bina_regs *live;
     struct values *values;
     struct loop_facts **loop_facts;
+    struct path_counts *path_counts; /* for each loop */
 } body;
 
 typedef struct function_state {

@@ -92,7 +92,6 @@ typedef struct loop_facts {
     uint32_t steady_count;
     const bina_dependence *dependences;
     uint32_t dependence_count;
-    const uint64_t *path_counts; /* from each of `blocks` on */
 } loop_facts;
 
 /* loop_flow.c: under the graph's lock. */
