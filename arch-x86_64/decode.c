@@ -199,7 +199,7 @@ bool x86_decode(x86_dialect *dialect, const uint8_t *bytes, size_t size, uint64_
     x86_insn insn;
     if (!decode_from_memo(dialect, bytes, size, op)) {
         if (!dialect->read(bytes, size, &insn)) {
-            *op = (bina_op){.address = address, .extension = "", .size = 1, .flow = BINA_FLOW_INVALID};
+            *op = (bina_op){.address = address, .extension = "", .category = "", .size = 1, .flow = BINA_FLOW_INVALID};
             return false;
         }
         x86_describe(&insn, op);

@@ -145,6 +145,7 @@ static void describe_data(bina_op *op) {
 void x86_describe(const x86_insn *from, bina_op *op) {
     const ZydisDecodedInstruction *insn = &from->insn;
     *op = (bina_op){.extension = ZydisISASetGetString(insn->meta.isa_set),
+                    .category = ZydisCategoryGetString(insn->meta.category),
                     .flags = prefix_flags(insn),
                     .mnemonic = insn->mnemonic,
                     .size = insn->length,

@@ -40,6 +40,7 @@ typedef struct stored_site {
     uint32_t detail; /* the first access, or the tag */
     uint16_t size, insn_count;
     uint8_t kind, flags, access_count;
+    uint16_t stack_loads, stack_stores;
 } stored_site;
 
 typedef struct stored_access {

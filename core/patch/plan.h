@@ -74,6 +74,7 @@ struct bina_plan {
     uint32_t next_plain, plain_left; /* plain counters share pages, away from the large groups */
     struct {
         bool move_all, traced, addresses, times, bursts, records, calls;
+        bool skips_stack, skips_empty;
     } wants;
     bina_error error;
 };

@@ -106,11 +106,18 @@ static void commit(mover *m) {
     m->site.words = 0;
 }
 
+static bool is_skipped(const mover *m, const bina_op *op, const bina_operand *operand) {
+    return m->job->plan->wants.skips_stack && operand->kind == BINA_MEMORY &&
+           operand->base == isa_of(m)->stack_pointer && operand->index == BINA_NO_REG &&
+           op->class_ != BINA_CLASS_CALL && !(op->flags & BINA_OP_MASKED);
+}
+
 static const bina_operand *next_access(const mover *m, const bina_op *op, const bina_operand *after) {
     if (!m->job->plan->wants.addresses) return NULL;
     for (const bina_operand *operand = after ? after + 1 : op->operands; operand < op->operands + op->operand_count;
          operand++)
-        if (operand->kind == BINA_MEMORY && operand->flags & (BINA_READ | BINA_WRITE) && operand->segment != 'g')
+        if (operand->kind == BINA_MEMORY && operand->flags & (BINA_READ | BINA_WRITE) && operand->segment != 'g' &&
+            !is_skipped(m, op, operand))
             return operand;
     return NULL;
 }
@@ -154,6 +161,10 @@ static uint32_t site_end(const mover *m, uint32_t first) {
 }
 
 static void describe_accesses(mover *m, const bina_op *op, stored_site *site, uint64_t start, lane_layout lanes) {
+    for (const bina_operand *operand = op->operands; operand < op->operands + op->operand_count; operand++) {
+        site->stack_loads += is_skipped(m, op, operand) && operand->flags & BINA_READ;
+        site->stack_stores += is_skipped(m, op, operand) && operand->flags & BINA_WRITE;
+    }
     EACH_ACCESS(operand, m, op) {
         bool stack = operand->base == isa_of(m)->stack_pointer;
         bool returns = stack && operand->flags & BINA_HIDDEN && op->flow != BINA_FLOW_NEXT;
@@ -169,7 +180,7 @@ static void describe_accesses(mover *m, const bina_op *op, stored_site *site, ui
     }
 }
 
-/* Enters the site into the manifest, and works out the length of its event. */
+/* Enters the site into the manifest, and works out the length of its event. BINA_NONE if it has none. */
 static uint32_t describe_site(mover *m, uint32_t first) {
     const bina_op *op = op_at(m, first), *last = op_at(m, m->site.end - 1);
     const buffer *accesses = &m->job->tables[TABLE_ACCESSES];
@@ -188,6 +199,8 @@ static uint32_t describe_site(mover *m, uint32_t first) {
         const stored_access *access = (const stored_access *)accesses->at + site.detail;
         m->site.words += mask_words(lanes, access->size) + (lanes.index_size ? INDEX_WORDS : 0);
     }
+    bool is_empty = !site.access_count && !site.stack_loads && !site.stack_stores;
+    if (is_empty && m->job->plan->wants.skips_empty) return BINA_NONE;
     return add_site(m->job, site, m->cfg, first);
 }
 
@@ -200,11 +213,13 @@ static void make_room(mover *m, label burst_over) {
 static void begin_site(mover *m, uint32_t first) {
     m->site.end = site_end(m, first);
     uint32_t id = describe_site(m, first);
+    m->site.word = 1;
+    if (id == BINA_NONE) m->site.words = 0;
+    if (id == BINA_NONE) return;
     if (m->unchecked + m->site.words * 8 > BUDGET) make_room(m, BINA_NONE);
     m->unchecked += m->site.words * 8;
     hold_cursor(m);
     m->target->begin_event(m->e, id, m->site.words - 1);
-    m->site.word = 1;
 }
 
 static void emit_stamp(mover *m, uint32_t insn, uint8_t flags) {

@@ -99,6 +99,8 @@ static bool add_trace(bina_plan *plan, void *data) {
     if (plan->wants.traced) return plan_fail(plan, "a plan has one trace");
     plan->wants.move_all = plan->wants.traced = plan->wants.records = true;
     plan->wants.addresses = trace->addresses;
+    plan->wants.skips_stack = trace->skips_stack;
+    plan->wants.skips_empty = trace->skips_empty;
     plan->wants.times = trace->times;
     plan->wants.bursts = trace->bursts;
     if (trace->watched) watch(plan, trace->watched);

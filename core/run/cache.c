@@ -32,7 +32,10 @@ static uint64_t digest_file_status(const char *path, uint64_t before) {
 static uint64_t digest_recipe(const bina_run_options *options) {
     uint64_t hash = digest_file_status("/proc/self/exe", options->open_flags);
     const bina_trace *trace = options->trace;
-    if (trace) hash = digest((const bool[]){trace->addresses, trace->times, trace->bursts}, 3, hash);
+    if (trace)
+        hash = digest(
+            (const bool[]){trace->addresses, trace->times, trace->bursts, trace->skips_stack, trace->skips_empty}, 5,
+            hash);
     for (size_t i = 0; trace && trace->watched && trace->watched[i]; i++) hash = digest_text(trace->watched[i], hash);
     Dl_info plugin;
     if (options->plan && dladdr((void *)(uintptr_t)options->plan, &plugin))

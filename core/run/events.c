@@ -28,6 +28,8 @@ static void make_site(void *data) {
                         stored->insn_count,
                         stored->size,
                         stored->kind >= BINA_SITE_RECORD ? stored->detail : 0,
+                        stored->stack_loads,
+                        stored->stack_stores,
                         m->low + stored->address,
                         m->low + stored->block,
                         m->low + stored->function,

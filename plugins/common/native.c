@@ -53,12 +53,14 @@ static int run(lua_State *L) {
     session self = {0};
     get_analyses(L, &self);
     bina_trace trace = {get_boolean(L, 1, "addresses"), get_boolean(L, 1, "times"), .watched = get_words(L, "watched")};
+    trace.skips_stack = get_boolean(L, 1, "skips_stack");
+    trace.skips_empty = get_boolean(L, 1, "skips_empty");
     self.watches = trace.watched;
     bina_run_options options = {.command = get_words(L, "command"),
                                 .program = get_text(L, 1, "program"),
                                 .only = get_text(L, 1, "only"),
                                 .open_flags = get_boolean(L, 1, "no_debug") ? BINA_NO_DEBUG : 0,
-                                .trace = &trace,
+                                .trace = get_boolean(L, 1, "untraced") ? NULL : &trace,
                                 .plan = plan_all,
                                 .key = get_text(L, 1, "key"),
                                 .data = &self,
@@ -77,7 +79,7 @@ static int run(lua_State *L) {
         return 2;
     }
     bina_push_outcome(L, *kept);
-    for (unsigned i = 0; i < self.count; i++) self.analyses[i]->push_results(self.consumers[i].self, L);
+    for (unsigned i = 0; i < self.count; i++) self.analyses[i]->push_results(self.consumers[i].self, L, *kept);
     return 1 + (int)self.count;
 }
 

@@ -7,6 +7,9 @@ local streams = {}
 ---@class common.StreamOptions
 ---@field analyses userdata[]
 ---@field addresses boolean? of every access
+---@field skips_stack boolean? as in bina/patch.h
+---@field skips_empty boolean?
+---@field untraced boolean? only the analyses' own probes
 ---@field follows_data boolean? allocations and synchronization too, in their order
 ---@field key string? names the analyses' own probes, for the cache
 ---@field stored string? replay the trace whose files start so, and run nothing
@@ -32,6 +35,9 @@ function streams.run(ctx, part, options)
     no_debug = ctx.options.no_debug,
     key = options.key or "streams",
     addresses = options.addresses,
+    skips_stack = options.skips_stack,
+    skips_empty = options.skips_empty,
+    untraced = options.untraced,
     times = options.follows_data,
     watched = options.follows_data and watched.names or nil,
   }))

@@ -208,7 +208,7 @@ void push_values(const memprof *self, lua_State *L);
 void merge_thread(profiler *self);
 
 /* results.c */
-void push_results(void *owner, lua_State *L);
+void push_results(void *owner, lua_State *L, const bina_run *run);
 
 /* The accesses of the runtime libraries beneath one call. */
 typedef struct runtime_call {

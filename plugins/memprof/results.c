@@ -188,7 +188,7 @@ static void push_calls(const memprof *self, lua_State *L, const thread_summary *
     lua_setfield(L, -2, "calls");
 }
 
-void push_results(void *owner, lua_State *L) {
+void push_results(void *owner, lua_State *L, const bina_run *run) {
     memprof *self = owner;
     bool *wanted = pool_take(&self->memory, self->map.count);
     count_footprints(self);

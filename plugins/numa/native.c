@@ -47,6 +47,7 @@ typedef struct counter {
     tracker tracker;
     map pages;
     uint64_t changes_seen;
+    uint64_t *stack; /* the counts of the latest call's page */
     pool memory;
 } counter;
 
@@ -111,12 +112,13 @@ static __attribute__((noinline)) uint64_t *recall(counter *self, uint64_t addres
     return found->counts;
 }
 
-static inline void count(counter *self, uint64_t address, uint64_t times, const bina_site *site,
-                         const bina_site_access *access) {
+static inline uint64_t *count(counter *self, uint64_t address, uint64_t times, const bina_site *site,
+                              const bina_site_access *access) {
     const recent *known = &self->recent[(address >> PAGE_BITS) % RECENT_PAGES];
     uint64_t *counts =
         LIKELY(address - known->start < known->size) ? known->counts : recall(self, address, site, access);
     counts[access->flags % 4] += times;
+    return counts;
 }
 
 static void forget_page(counter *self, const map_entry *entry) {
@@ -166,8 +168,10 @@ static __attribute__((noinline)) void count_other(counter *self, bina_event even
     }
 }
 
+/* The trace has no addresses for accesses through the stack pointer. They count on the page of the latest call. */
 static void count_batch(void *owner, void *state, const bina_batch *batch) {
     counter *self = state;
+    uint64_t before_any_call[4] = {0}, *stack = self->stack ? self->stack : before_any_call;
     catch_up(self);
     for (bina_event event = bina_events(batch); bina_next_event(batch, &event);) {
         const bina_site *site = event.site;
@@ -175,8 +179,13 @@ static void count_batch(void *owner, void *state, const bina_batch *batch) {
             count_other(self, event);
             continue;
         }
-        for (unsigned i = 0; i < event.count; i++) count(self, event.values[i], 1, site, &site->accesses[i]);
-        if (site->flags & BINA_SITE_CALLS) calls_push(&self->tracker.calls, &event);
+        uint64_t *last = NULL;
+        stack[BINA_ACCESS_LOAD] += site->stack_loads;
+        stack[BINA_ACCESS_STORE] += site->stack_stores;
+        for (unsigned i = 0; i < event.count; i++) last = count(self, event.values[i], 1, site, &site->accesses[i]);
+        if (!(site->flags & BINA_SITE_CALLS) || !last) continue;
+        calls_push(&self->tracker.calls, &event);
+        self->stack = stack = last;
     }
 }
 
@@ -231,7 +240,7 @@ static void push_cells(lua_State *L, cell *const *first, cell *const *end) {
     luaL_pushresult(&text);
 }
 
-static void push_results(void *data, lua_State *L) {
+static void push_results(void *data, lua_State *L, const bina_run *run) {
     numa *self = data;
     cell *const *end = self->cells.at + self->cells.count;
     if (self->cells.count) qsort(self->cells.at, self->cells.count, sizeof(cell *), by_data_then_page);

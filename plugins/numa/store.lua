@@ -91,7 +91,11 @@ end
 ---@return integer status
 function store.record(ctx, part)
   local analysis <close>, finish = store.begin(ctx.options)
-  local outcome, results = streams.run(ctx, part, { analyses = { analysis }, addresses = true, follows_data = true })
+  local outcome, results = streams.run(
+    ctx,
+    part,
+    { analyses = { analysis }, addresses = true, follows_data = true, skips_stack = true, skips_empty = true }
+  )
   finish(part, outcome, results)
   return outcome.status
 end

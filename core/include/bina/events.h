@@ -91,7 +91,8 @@ typedef struct bina_site {
     uint16_t access_count;
     uint16_t insn_count, size; /* of the instructions that it stands for; 0 from BINA_SITE_RECORD on */
     uint32_t tag;
-    uint64_t address, block, function; /* link-time */
+    uint16_t stack_loads, stack_stores; /* that a trace with `skips_stack` leaves out of `accesses` */
+    uint64_t address, block, function;  /* link-time */
     const bina_object *object;
     bina_site_access accesses[];
 } bina_site;

@@ -142,6 +142,7 @@ typedef struct bina_op {
     bina_regs writes;      /* everything that may change */
     bina_regs kills;       /* the part of `writes` whose old value is surely gone (legacy SSE keeps the upper lanes) */
     const char *extension; /* "BASE", "SSE2", "AVX2", "AVX512F_512" ... */
+    const char *category;  /* as Intel XED has them: "BINARY", "COND_BR", "DATAXFER" ... */
     uint32_t flags;
     uint16_t mnemonic;
     uint8_t size, flow, class_, encoding;

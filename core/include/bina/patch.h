@@ -132,6 +132,8 @@ typedef struct bina_trace {
     bool times;                 /* around each atomic instruction and system call, and after each spin wait */
     bool bursts;                /* version 1 is traced, and version 0 is not */
     const char *const *watched; /* names of functions whose arguments and results are recorded; ends with NULL */
+    bool skips_stack; /* no addresses of accesses at a fixed offset from the stack pointer, but for a call's */
+    bool skips_empty; /* no events for instructions that access no memory */
 } bina_trace;
 
 bool bina_plan_trace(bina_plan *plan, const bina_trace *trace);

@@ -10,7 +10,7 @@
 typedef struct analysis {
     bina_consumer consumer;
     void (*plan)(void *self, bina_plan *plan); /* adds probes of its own; may be NULL */
-    void (*push_results)(void *self, lua_State *L);
+    void (*push_results)(void *self, lua_State *L, const bina_run *run);
     void (*free)(void *self);
 } analysis;
 
