@@ -19,7 +19,7 @@ local results = require("bina.results")
 ---@field command string[]? what follows `--`
 ---@field program string? the path of `command[1]`
 ---@field selection bina.Selection
----@field found table<string, true> the ids of the findings so far
+---@field found table<string, boolean> the ids of the findings so far, which --fail-on looks at
 ---@field fields table<string, any>
 ---@field output bina.Output
 ---@field stream file*? where text goes

@@ -90,6 +90,7 @@ end
 ---@field [1] string the field: `levels.L1` for a nested one, `source` for file and line
 ---@field [2]? string the title
 ---@field format? string `count`, `bytes`, `percent`, or a pattern for `string.format`
+---@field optional? boolean left out if no row has a value
 ---@field value? fun(record: table): any
 
 local NAMES = { id = true, name = true, ["function"] = true, loop = true, parent = true, caller = true, callee = true }
@@ -152,17 +153,19 @@ function text.table(columns, records)
   for i = 0, #records do
     rows[i + 1] = {}
   end
-  for c, column in ipairs(columns) do
+  for _, column in ipairs(columns) do
+    local filled = not column.optional
     local cells, numeric = { text.clean(column[2] or column[1]:upper():gsub("_", " ")) }, column.format ~= nil
     local width = utf8.len(cells[1]) or 0
     for i, record in ipairs(records) do
       local value = value_of(column, record)
       cells[i + 1], numeric = cell_of(column, value), numeric or type(value) == "number"
+      filled = filled or value ~= nil
       width = math.max(width, utf8.len(cells[i + 1]) or 0)
     end
-    for i, cell in ipairs(cells) do
+    for i, cell in ipairs(filled and cells or {}) do
       local padding = (" "):rep(width - utf8.len(cell))
-      rows[i][c] = numeric and padding .. cell or cell .. padding
+      table.insert(rows[i], numeric and padding .. cell or cell .. padding)
     end
   end
   for i, row in ipairs(rows) do

@@ -7,17 +7,27 @@ local text = require("sample.text")
 
 local FEWEST_SAMPLES = 50
 
+--- The stacks of the input. As they are read, `recordings` gets the facts about each part.
 ---@param ctx bina.Context
----@return sample.Recording[]
-local function recordings_of(ctx)
+---@param recordings sample.Recording[]
+---@return fun(): sample.Stack?
+local function stacks_of(ctx, recordings)
   if ctx.options.from then
-    return { require("sample.perf").read(ctx.options.from, ctx.operands[1] and bina.open(ctx.operands[1])) }
+    recordings[1] = require("sample.perf").read(ctx.options.from, ctx.operands[1] and bina.open(ctx.operands[1]))
+    return stacks.resolve(bina.each(recordings))
   end
-  local recordings = {}
-  for i, part in ipairs(ctx.parts) do
-    recordings[i] = stored.load(part)
-  end
-  return recordings
+  local parts = table.move(ctx.parts, 1, #ctx.parts, 1, {})
+  table.sort(parts, function(a, b)
+    return a.rank < b.rank or a.rank == b.rank and a.path < b.path
+  end)
+  return stacks.resolve(function()
+    local count = #recordings
+    if count > 0 then
+      recordings[count].stacks, recordings[count].objects = {}, {}
+    end
+    recordings[count + 1] = parts[count + 1] and stored.load(parts[count + 1])
+    return recordings[count + 1]
+  end)
 end
 
 --- What limits the trust in this profile.
@@ -41,12 +51,12 @@ end
 ---@param recordings sample.Recording[]
 ---@param tally sample.Tally
 local function set_summary(ctx, recordings, tally)
-  local shares, ranks, partial, in_probes = {}, {}, false, 0
+  local shares, partial, in_probes = {}, false, 0
   for _, name in ipairs(categories.NAMES) do
     shares[name] = (tally.categories[name] or 0) / math.max(tally.weight, 1)
   end
   for _, recording in ipairs(recordings) do
-    ranks[recording.rank or 0], partial = true, partial or recording.signal ~= nil
+    partial = partial or recording.signal ~= nil
     in_probes = in_probes + recording.in_probes
   end
   ctx:set("method", recordings[1].method)
@@ -54,7 +64,6 @@ local function set_summary(ctx, recordings, tally)
   ctx:set("samples", tally.count)
   ctx:set("cpu_seconds", not recordings[1].event and tally.weight / 1e9 or nil)
   ctx:set("probe_seconds", in_probes > 0 and in_probes / 1e9 or nil)
-  ctx:set("ranks", #bina.keys(ranks))
   ctx:set("categories", shares)
   ctx:set("too_short", tally.count < FEWEST_SAMPLES)
   ctx:set("partial", partial)
@@ -63,13 +72,15 @@ end
 
 ---@param ctx bina.Context
 ---@param tally sample.Tally
-local function emit_code(ctx, tally)
+---@param ranks integer
+local function emit_code(ctx, tally, ranks)
   ---@param handle bina.Function|bina.Loop|bina.Block|nil
   local function emit(name, handle, sum, record)
     if handle and ctx:selects(handle) or not handle and not ctx.selection:narrows() then
       record.share, record.share_with_callees = sum.own / tally.weight, math.min(sum.total / tally.weight, 1)
       local waits = name == "loops" and (record.category == "openmp" or record.category == "mpi")
       record.charged = waits and 0 or math.min((sum.own + sum.called) / tally.weight, 1)
+      record.imbalance = ranks > 1 and sum.peak > 0 and sum.peak * ranks / (sum.own + sum.called) or nil
       ctx:emit(name, record)
     end
   end
@@ -130,26 +141,43 @@ local function emit_calls(ctx, tally)
   end
 end
 
+--- Adds nanoseconds by category to the record of a thread or a rank.
+---@param record table
+---@param weights table<string, number>
+---@param total number
+---@return table
+local function add_time(record, weights, total)
+  record.categories = record.categories or {}
+  for _, name in ipairs(categories.NAMES) do
+    local weight = weights[name] or 0
+    record.categories[name] = (record.categories[name] or 0) + weight / 1e9
+    record.seconds, record.share = (record.seconds or 0) + weight / 1e9, (record.share or 0) + weight / total
+  end
+  return record
+end
+
 ---@param ctx bina.Context
 ---@param tally sample.Tally
----@param threads sample.Thread[]
-local function emit_threads(ctx, tally, threads)
-  for _, thread in ipairs(threads) do
-    local seconds, weight = {}, 0
-    for _, name in ipairs(tally.threads[thread] and categories.NAMES or {}) do
-      local own = tally.threads[thread][name] or 0
-      seconds[name], weight = own / 1e9, weight + own
-    end
-    if weight > 0 then
-      ctx:emit("threads", {
-        rank = thread.rank,
-        thread = thread.thread,
-        seconds = weight / 1e9,
-        share = weight / tally.weight,
-        categories = seconds,
-      })
-    end
+---@return integer ranks
+local function emit_workers(ctx, tally)
+  local threads, ranks, most, all = {}, {}, 0, 0
+  for thread in pairs(tally.threads) do
+    threads[thread.rank << 32 | thread.thread] = thread
   end
+  for _, key in ipairs(bina.keys(threads)) do
+    local rank, weights = threads[key].rank, tally.threads[threads[key]]
+    ctx:emit("threads", add_time({ rank = rank, thread = threads[key].thread }, weights, tally.weight))
+    ranks[rank] = add_time(ranks[rank] or { rank = rank }, weights, tally.weight)
+  end
+  local numbers = bina.keys(ranks)
+  for _, number in ipairs(numbers) do
+    local rank = ranks[number]
+    rank.work = rank.seconds - rank.categories.mpi
+    most, all = math.max(most, rank.work), all + rank.work
+    ctx:emit("ranks", rank)
+  end
+  ctx:set("imbalance", #numbers > 1 and all > 0 and most * #numbers / all or nil)
+  return #numbers
 end
 
 ---@param record table
@@ -165,13 +193,18 @@ local function after_shares(...)
     { "charged", "TIME", format = "percent" },
     { "share", "OWN", format = "percent" },
     { "share_with_callees", "ALL INSIDE", format = "percent" },
+    { "imbalance", "MAX/MEAN", optional = true },
     ...,
   }
 end
 
-local thread_columns = { { "rank" }, { "thread" }, { "seconds" } }
-for _, name in ipairs(categories.NAMES) do
-  table.insert(thread_columns, { "categories." .. name, text.TITLES[name]:upper() })
+---@param columns bina.Column[]
+---@return bina.Column[]
+local function with_categories(columns)
+  for _, name in ipairs(categories.NAMES) do
+    table.insert(columns, { "categories." .. name, text.TITLES[name]:upper() })
+  end
+  return columns
 end
 
 ---@type bina.Plugin
@@ -200,11 +233,12 @@ return {
     { "lines", sort = "charged", columns = after_shares({ "source" }, { "function" }) },
     { "instructions" },
     { "calls" },
-    { "threads", columns = thread_columns },
+    { "threads", columns = with_categories({ { "rank" }, { "thread" }, { "seconds" } }) },
+    { "ranks", sort = "work", columns = with_categories({ { "rank" }, { "seconds" } }) },
   },
   formats = {
     folded = function(ctx)
-      text.folded(ctx, (stacks.resolve(recordings_of(ctx))))
+      text.folded(ctx, stacks_of(ctx, {}))
     end,
   },
   record = function(ctx, part)
@@ -220,18 +254,16 @@ return {
     return status
   end,
   run = function(ctx)
-    local recordings = recordings_of(ctx)
-    local all, threads = stacks.resolve(recordings)
-    local tally = tally_of(all)
+    local recordings = {}
+    local tally = tally_of(stacks_of(ctx, recordings))
     set_summary(ctx, recordings, tally)
-    emit_code(ctx, tally)
+    emit_code(ctx, tally, emit_workers(ctx, tally))
     emit_calls(ctx, tally)
-    emit_threads(ctx, tally, threads)
   end,
   text = function(ctx, records)
     text.summary(ctx, records)
     if ctx.options.annotate then
-      text.annotate(ctx, tally_of((stacks.resolve(recordings_of(ctx)))))
+      text.annotate(ctx, tally_of(stacks_of(ctx, {})))
     else
       text.tables(ctx, records)
     end

@@ -29,6 +29,7 @@ local stacks = {}
 
 ---@class sample.Resolver
 ---@field owners table<any, sample.Owner>
+---@field threads table<integer, sample.Thread>
 ---@field places table<any, table<integer, sample.Place>>
 local Resolver = {}
 Resolver.__index = Resolver
@@ -128,39 +129,40 @@ local function adopt_workers(all)
   return result
 end
 
---- The stacks of all recordings, and their threads.
----@param recordings sample.Recording[]
+---@param recording sample.Recording
 ---@return sample.Stack[]
----@return sample.Thread[]
-function stacks.resolve(recordings)
-  local resolver = setmetatable({ owners = {}, places = {} }, Resolver)
-  local all, threads, by_key = {}, {}, {}
-  for _, recording in ipairs(recordings) do
-    local objects, own_threads, rank = { [0] = resolver:places_in("[unknown]") }, {}, recording.rank or 0
-    for i, path in ipairs(recording.objects) do
-      local ok, binary = pcall(recording.open, path)
-      if not ok then
-        bina.warn(("%s; its samples stay without names"):format(binary))
-      end
-      objects[i] = resolver:places_in(path, ok and binary or nil)
+function Resolver:stacks_of(recording)
+  local objects, threads, rank, all = { [0] = self:places_in("[unknown]") }, {}, recording.rank or 0, {}
+  for i, path in ipairs(recording.objects) do
+    local ok, binary = pcall(recording.open, path)
+    if not ok then
+      bina.warn(("%s; its samples stay without names"):format(binary))
     end
-    for i in ipairs(recording.threads) do
-      local key = rank .. " " .. i
-      if not by_key[key] then
-        by_key[key] = { rank = rank, thread = i - 1 }
-        table.insert(threads, by_key[key])
-      end
-      own_threads[i] = by_key[key]
-    end
-    for _, stack in ipairs(recording.stacks) do
-      local places = {}
-      for i = 4, #stack, 2 do
-        places[#places + 1] = objects[stack[i]][stack[i + 1]]
-      end
-      table.insert(all, { places = places, thread = own_threads[stack[1]], count = stack[2], weight = stack[3] })
-    end
+    objects[i] = self:places_in(path, ok and binary or nil)
   end
-  return adopt_workers(all), threads
+  for i in ipairs(recording.threads) do
+    local key = rank << 32 | i
+    self.threads[key] = self.threads[key] or { rank = rank, thread = i - 1 }
+    threads[i] = self.threads[key]
+  end
+  for _, stack in ipairs(recording.stacks) do
+    local places = {}
+    for i = 4, #stack, 2 do
+      places[#places + 1] = objects[stack[i]][stack[i + 1]]
+    end
+    table.insert(all, { places = places, thread = threads[stack[1]], count = stack[2], weight = stack[3] })
+  end
+  return adopt_workers(all)
+end
+
+--- The stacks of the recordings. It holds those of one at a time, so a job's size does not matter.
+---@param recordings fun(): sample.Recording?
+---@return fun(): sample.Stack?
+function stacks.resolve(recordings)
+  local resolver = setmetatable({ owners = {}, places = {}, threads = {} }, Resolver)
+  return bina.flatten(recordings, function(recording)
+    return bina.each(resolver:stacks_of(recording))
+  end)
 end
 
 return stacks

@@ -7,6 +7,9 @@ local categories = require("sample.categories")
 ---@field own number
 ---@field total number
 ---@field called number
+---@field peak number the most that `own` and `called` came to on one rank
+---@field rank integer?
+---@field in_rank number?
 ---@field order integer
 ---@field stack sample.Stack? the last that `total` counted, since recursion brings one place several times
 
@@ -27,14 +30,16 @@ end
 function Sums:add(key, stack, field)
   local sum = self.by_key[key]
   if not sum then
-    sum = { key = key, own = 0, total = 0, called = 0, order = #self.list }
+    sum = { key = key, own = 0, total = 0, called = 0, peak = 0, order = #self.list }
     self.by_key[key], self.list[#self.list + 1] = sum, sum
   end
   if sum.stack ~= stack then
     sum.total, sum.stack = sum.total + stack.weight, stack
   end
   if field then
-    sum[field] = sum[field] + stack.weight
+    local rank = stack.thread.rank
+    sum.in_rank, sum.rank = (sum.rank == rank and sum.in_rank or 0) + stack.weight, rank
+    sum[field], sum.peak = sum[field] + stack.weight, math.max(sum.peak, sum.in_rank)
   end
 end
 
@@ -110,7 +115,7 @@ local function add_stack(tally, stack, pair, sources)
   end
 end
 
----@param stacks sample.Stack[]
+---@param stacks fun(): sample.Stack? rank after rank
 ---@return sample.Tally
 return function(stacks)
   local tally = { weight = 0, count = 0, owners = {}, threads = {}, categories = {} }
@@ -128,7 +133,7 @@ return function(stacks)
       return known[place]
     end,
   })
-  for _, stack in ipairs(stacks) do
+  for stack in stacks do
     add_stack(tally, stack, pair, sources)
   end
   return tally

@@ -11,7 +11,7 @@ text.TITLES = { program = "program", math = "math", openmp = "OpenMP", mpi = "MP
 ---@param records bina.Records
 function text.summary(ctx, records)
   local amount = records.event and "events " .. records.event or ("%.2f s of CPU"):format(records.cpu_seconds)
-  local ranks = records.ranks > 1 and " of " .. bina.text.plural(records.ranks, "rank") or ""
+  local ranks = records.totals.ranks > 1 and " of " .. bina.text.plural(records.totals.ranks, "rank") or ""
   local threads = bina.text.plural(records.totals.threads, "thread")
   ctx:say("%s in %s%s; %s by %s.", amount, threads, ranks, bina.text.plural(records.samples, "sample"), records.method)
   local shares = {}
@@ -21,6 +21,9 @@ function text.summary(ctx, records)
   end
   if #shares > 0 then
     ctx:say(table.concat(shares, ", ") .. ".")
+  end
+  if records.imbalance then
+    ctx:say("Outside MPI, the busiest rank works %.2f times as long as the mean.", records.imbalance)
   end
   for _, note in ipairs(records.notes) do
     ctx:say("Note: %s.", note)
@@ -60,8 +63,9 @@ end
 ---@param ctx bina.Context
 ---@param records bina.Records
 function text.tables(ctx, records)
-  local wanted = { loops = true, functions = true, lines = ctx.options.verbose, threads = records.totals.threads > 1 }
-  for _, name in ipairs({ "loops", "functions", "lines", "threads" }) do
+  local wanted = { loops = true, functions = true, lines = ctx.options.verbose, ranks = records.totals.ranks > 1 }
+  wanted.threads = records.totals.threads > 1 and (ctx.options.verbose or not wanted.ranks)
+  for _, name in ipairs({ "loops", "functions", "lines", "ranks", "threads" }) do
     -- The callers of everything, such as _start, have no time of their own and would fill a short table.
     local rows = records[name]
     while not ctx.options.all and not ctx.selection:narrows() and #rows > 0 and (rows[#rows].charged or 1) < 0.005 do
@@ -76,10 +80,10 @@ end
 
 --- One line for each stack, from the outermost frame in, with loops as frames of their own: flame graphs read this.
 ---@param ctx bina.Context
----@param stacks sample.Stack[]
+---@param stacks fun(): sample.Stack?
 function text.folded(ctx, stacks)
   local labels, weights, total, count = {}, {}, 0, 0
-  for _, stack in ipairs(stacks) do
+  for stack in stacks do
     local frames, selected = {}, not ctx.selection:narrows()
     for _, place in ipairs(stack.places) do
       if not labels[place] then

@@ -51,14 +51,13 @@ const isPlain = (value) =>
 /**
  * Columns for records of any shape: their plain fields, and those one level down.
  * @param {Row[]} rows
- * @param {string[]} [skipped]
  * @returns {Column[]}
  */
-export function columnsFor(rows, skipped = []) {
+export function columnsFor(rows) {
   /** @type {Set<string>} */
   const keys = new Set();
   for (const [key, value] of rows.slice(0, 200).flatMap(Object.entries)) {
-    if (key === "line" || skipped.includes(key)) continue;
+    if (key === "line") continue;
     if (isPlain(value)) keys.add(key);
     else if (value && !Array.isArray(value))
       for (const inner in value) if (isPlain(value[inner])) keys.add(`${key}.${inner}`);

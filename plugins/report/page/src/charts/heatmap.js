@@ -3,15 +3,7 @@ import { s } from "../dom.js";
 import { compact } from "../format.js";
 import { bottomAxis, figure, leftAxis } from "./frame.js";
 
-const MOST_COLUMNS = 200;
 const MARGIN = 18; // of the averages
-
-/**
- * @param {number[]} values
- * @param {number} step
- */
-const averaged = (values, step) =>
-  range(0, values.length, step).map((start) => mean(values.slice(start, start + step)) ?? 0);
 
 /**
  * @param {number} left
@@ -27,15 +19,13 @@ const colourKey = (left, y, most, unit) =>
   ].flat();
 
 /**
- * A matrix as colours, with row 0 at the bottom. Many columns are averaged into few.
+ * A matrix as colours, with row 0 at the bottom. Each column may stand for `step` of them.
  * @param {number[][]} rows
- * @param {{ across: string, up: string, unit: string, averages?: boolean, width?: number }} options
+ * @param {{ across: string, up: string, unit: string, averages?: boolean, step?: number, width?: number }} options
  */
-export function heatmap(rows, { across, up, unit, averages, width = 520 }) {
-  const columns = rows[0]?.length ?? 0;
-  const step = Math.ceil(columns / MOST_COLUMNS) || 1;
-  const cells = rows.map((row) => averaged(row, step));
-  const most = max(cells.flat()) || 1;
+export function heatmap(rows, { across, up, unit, averages, step = 1, width = 520 }) {
+  const columns = step * (rows[0]?.length ?? 0);
+  const most = max(rows.flat()) || 1;
   const [left, right, top] = [52, width - (averages ? 2.5 * MARGIN : 12), averages ? 26 + MARGIN : 26];
   const bottom = top + Math.min(280, 30 * rows.length);
   const x = scaleLinear([-0.5, columns - 0.5], [left, right]);
@@ -43,7 +33,7 @@ export function heatmap(rows, { across, up, unit, averages, width = 520 }) {
   const height = (bottom - top) / rows.length;
   /** @type {(column: number, y: number, height: number, value: number, who: string) => SVGElement} */
   const cell = (column, at, tall, value, who) => {
-    const [from, to] = [x(column * step - 0.5), x(Math.min(columns, (column + 1) * step) - 0.5)];
+    const [from, to] = [x(column * step - 0.5), x((column + 1) * step - 0.5)];
     const title = `${who}, ${across.toLowerCase()} ${column * step}: ${compact(value)} ${unit}`;
     return s("rect.cell", {
       x: from,
@@ -54,11 +44,11 @@ export function heatmap(rows, { across, up, unit, averages, width = 520 }) {
       title,
     });
   };
-  const body = cells.flatMap((row, r) => row.map((value, c) => cell(c, y(r + 0.5), height, value, `${up} ${r}`)));
+  const body = rows.flatMap((row, r) => row.map((value, c) => cell(c, y(r + 0.5), height, value, `${up} ${r}`)));
   const margins = averages && [
     s("text.end.value", { x: left - 8, y: top - 7 }, "mean"),
     s("text.middle.value", { x: right + MARGIN, y: top - 7 }, "mean"),
-    ...cells[0].map((_, c) => cell(c, top - MARGIN, MARGIN - 4, mean(cells, (row) => row[c]) ?? 0, "Mean")),
+    ...rows[0].map((_, c) => cell(c, top - MARGIN, MARGIN - 4, mean(rows, (row) => row[c]) ?? 0, "Mean")),
     ...rows.map((row, r) => {
       const value = mean(row) ?? 0;
       return s("rect.cell", {

@@ -15,7 +15,8 @@ import { bottomAxis, colour, figure, leftAxis, legend } from "./frame.js";
  */
 function axisFor({ label, log, whole, domain, format = compact }, values, range) {
   const [low = 0, high = 1] = domain ?? extent(log ? values : [0, ...values]);
-  const scale = log ? scaleLog([low, high], range).base(2) : scaleLinear([low, high || 1], range).nice(6);
+  const scale = log ? scaleLog([low, high], range).base(2) : scaleLinear([low, high || 1], range);
+  if (!domain && !log) scale.nice(6);
   const all = log
     ? steps(Math.ceil(Math.log2(low)), Math.log2(high) + 1e-9).map((power) => 2 ** power)
     : scale.ticks(6).filter((tick) => !whole || Number.isInteger(tick));

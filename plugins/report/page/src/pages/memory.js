@@ -12,8 +12,10 @@ import { recordTable } from "./records.js";
 /** @typedef {import("../data.js").Report} Report */
 /** @typedef {import("../data.js").Row} Row */
 
+const MISSES = ["accesses", "footprint", "l1_misses", "l1_miss_rate", "l2_misses", "l3_misses"];
+const SHARED = ["data", "kind", "field", "other.field", "file", "threads", "lines", "accesses"];
 const MOST_BARS = 14;
-const MOST_POINTS = 600;
+const MOST_POINTS = 200;
 
 /**
  * @param {Row} record one that may have a histogram of reuse distances
@@ -44,7 +46,7 @@ export function reuseCard({ reuse = [] }, title = "Reuse distance") {
 }
 
 /** @param {Row} topology */
-function topologyCard({ nodes = [], description }) {
+function topologyCard({ nodes = [], this_machine: real }) {
   /** @param {Row} node */
   const box = (node) =>
     h(
@@ -57,7 +59,7 @@ function topologyCard({ nodes = [], description }) {
     "Topology",
     h("dl.tiles.nodes", {}, nodes.map(box)),
     note(
-      description,
+      real ? "This machine." : "The machine that --topology described.",
       nodes.length === 1 && " With one node, no access is remote; --topology predicts another machine.",
     ),
   );
@@ -71,20 +73,23 @@ function arrayCards(array, findings) {
   /** @type {Row[]} */
   const pages = array.pages ?? [];
   const threads = max(pages, (page) => Number(page.accesses.length)) ?? 0;
-  const step = Math.ceil(pages.length / MOST_POINTS);
-  const touches = pages.flatMap((page, x) =>
-    x % step || page.first_touch === undefined
-      ? []
-      : [{ x, y: page.first_touch, size: 2.5, title: `Page ${x}: thread ${page.first_touch}` }],
-  );
-  const map = heatmap(
-    range(threads).map((thread) => pages.map((page) => page.accesses[thread] ?? 0)),
-    { across: "Page", up: "Thread", unit: "accesses", averages: true },
-  );
+  // Only touched pages are listed, and a stack's lie far from its start.
+  const span = (pages.at(-1)?.page ?? 0) - pages[0].page + 1;
+  const step = Math.ceil(span / MOST_POINTS);
+  const columns = Math.ceil(span / step);
+  const rows = range(threads).map(() => Array(columns).fill(0));
+  /** @type {Map<string, import("../charts/plot.js").Point>} */
+  const touches = new Map();
+  for (const { page, accesses, first_touch: y } of pages) {
+    const column = Math.floor((page - pages[0].page) / step);
+    rows.forEach((row, thread) => (row[column] += (accesses[thread] ?? 0) / step));
+    if (y !== undefined) touches.set(`${column} ${y}`, { x: page - pages[0].page, y, size: 3, title: `Page ${page}: thread ${y}` });
+  }
+  const map = heatmap(rows, { across: "Page", up: "Thread", unit: "accesses", averages: true, step });
   const firstTouch = plot(
-    { label: "Page", whole: true },
-    { label: "First thread to touch it", whole: true, domain: [0, Math.max(1, threads - 1)] },
-    { points: touches, height: 200 },
+    { label: "Page", whole: true, domain: [0, span] },
+    { label: "First thread to touch it", whole: true, domain: [-0.5, threads - 0.5] },
+    { points: [...touches.values()], height: 200 },
   );
   const serial = findings.find((finding) => finding.id === "serial-first-touch");
   return h(
@@ -93,7 +98,7 @@ function arrayCards(array, findings) {
     card(
       "Accesses by thread and page",
       map,
-      note(prose(array.verdict ?? "A band for each thread means that its pages can lie on its node.")),
+      note(`Verdict: ${array.verdict}. `, "A band for each thread means that its pages can lie on its node."),
     ),
     card(
       "First touch",
@@ -192,9 +197,9 @@ function cacheCards(report, memprof) {
           note(prose(affinity?.fix ?? "Threads that share much should run on cores that share a cache.")),
         ),
     ),
-    memprof.shared?.length > 0 && card("Cache lines that threads share", recordTable(report, memprof.shared)),
-    card("Arrays", recordTable(report, memprof.data, { sort: "l1_misses", skip: ["object"] })),
-    card("Loops", recordTable(report, memprof.loops, { sort: "l1_misses", skip: ["object", "function", "header"] })),
+    memprof.shared?.length > 0 && card("Cache lines that threads share", recordTable(report, memprof.shared, { only: SHARED })),
+    card("Arrays", recordTable(report, memprof.data, { sort: "l1_misses", only: ["name", "kind", "size", ...MISSES] })),
+    card("Loops", recordTable(report, memprof.loops, { sort: "l1_misses", only: ["id", "file", "data", ...MISSES] })),
   ];
 }
 

@@ -41,10 +41,11 @@ export function plainFields(record) {
  * A table of records of any shape, in which loops are links.
  * @param {Report} report
  * @param {Row[]} rows
- * @param {import("../table.js").Options & { skip?: string[] }} [options]
+ * @param {import("../table.js").Options & { only?: string[] }} [options]
  */
 export function recordTable(report, rows, options = {}) {
-  const columns = columnsFor(rows, options.skip);
+  const all = columnsFor(rows);
+  const columns = options.only?.flatMap((wanted) => all.filter(({ key }) => key === wanted)) ?? all;
   for (const column of columns)
     if (["id", "loop"].includes(column.key)) column.link = (row) => loopLink(report, row[column.key]);
   return table(columns, rows, options);
