@@ -3,6 +3,7 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PREFIX ?= /usr/local
+VERSION := $(shell sed -n 's/.*define BINA_VERSION "\(.*\)"/\1/p' core/include/bina/plugin.h)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wno-missing-field-initializers -Wno-unused-parameter
 # libdwarf 20210528 has no pkg-config file.
@@ -19,7 +20,7 @@ COPIED := $(addprefix $(BUILD)/,$(shell find lua plugins -name '*.lua' -not -pat
           $(patsubst core/%,$(BUILD)/%,$(shell find core/include -name '*.h')) \
           $(patsubst arch-x86_64/%,$(BUILD)/%,$(shell find arch-x86_64/cpus -name "*.cpu"))
 
-.PHONY: all clean demo install test check lint lint-c lint-lua format reference bench
+.PHONY: all clean demo install dist test check lint lint-c lint-lua format reference bench
 all: $(BUILD)/bina $(COPIED) $(C_PLUGINS:%=$(BUILD)/plugins/%/native.so)
 
 $(BUILD)/bina: $(HOST) $(LIBRARY)
@@ -56,13 +57,22 @@ include $(wildcard arch-*/rules.mk arch-*/*/rules.mk plugins/*/rules.mk test/*/r
 # The build folder's other contents (obj, test, demo) are not part of the product.
 install: all
 	install -d $(addprefix "$(DESTDIR)$(PREFIX)"/,bin include lib/bina lib/pkgconfig share/bina)
-	tar -C $(BUILD) --anchored $(addprefix --exclude=./,obj test demo sanitized 'fuzz*') -c . | \
+	tar -C $(BUILD) --anchored $(addprefix --exclude=./,obj test demo dist sanitized 'fuzz*') -c . | \
 	    tar -C "$(DESTDIR)$(PREFIX)/lib/bina" --no-same-owner -x
 	ln -sf ../lib/bina/bina "$(DESTDIR)$(PREFIX)/bin/bina"
+	install -D -m 644 scripts/completion/bina.bash "$(DESTDIR)$(PREFIX)/share/bash-completion/completions/bina"
+	install -D -m 644 scripts/completion/bina.zsh "$(DESTDIR)$(PREFIX)/share/zsh/site-functions/_bina"
+	BINA_PLUGIN_PATH= $(BUILD)/bina scripts/dev/manual-pages.lua "$(DESTDIR)$(PREFIX)/share/man/man1"
 	cp -R core/include/. "$(DESTDIR)$(PREFIX)/include"
 	cp -R doc scripts/*.lua LICENSE "$(DESTDIR)$(PREFIX)/share/bina"
-	sed "s/@VERSION@/$$($(BUILD)/bina --version | cut -d' ' -f2)/" core/bina.pc.in \
+	sed s/@VERSION@/$(VERSION)/ core/bina.pc.in \
 	    >"$(DESTDIR)$(PREFIX)/lib/pkgconfig/bina.pc"
+
+# The last commit, with the report's page already bundled, so that it builds without Node.js.
+dist: $(BUILD)/plugins/report/page.js
+	@mkdir -p $(BUILD)/dist
+	git archive -o $(BUILD)/dist/bina-$(VERSION).tar.gz --prefix=bina-$(VERSION)/$(PAGE)/bundled/ \
+	    --add-file=$< --add-file=$(<:.js=.css) --prefix=bina-$(VERSION)/ HEAD
 
 # `demo` and `test` start make anew, since what they install changes what pkg-config says.
 JOBS := -j$(shell nproc) --no-print-directory

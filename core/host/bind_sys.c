@@ -13,6 +13,7 @@
 #include <sys/utsname.h>
 #include <time.h>
 #include <unistd.h>
+#include <zlib.h>
 
 static int now(lua_State *L) {
     struct timespec time;
@@ -84,6 +85,20 @@ static int real_path(lua_State *L) {
     return 1;
 }
 
+static int checksum(lua_State *L) {
+    const char *path = luaL_checkstring(L, 1);
+    FILE *file = fopen(path, "rbe");
+    if (!file) return luaL_fileresult(L, false, path);
+    uint8_t chunk[1 << 16];
+    uLong sum = 0;
+    for (size_t size; (size = fread(chunk, 1, sizeof chunk, file));) sum = crc32_z(sum, chunk, size);
+    int error = ferror(file) ? errno : 0;
+    fclose(file);
+    lua_pushinteger(L, (lua_Integer)sum);
+    errno = error;
+    return error ? luaL_fileresult(L, false, path) : 1;
+}
+
 static int match(lua_State *L) {
     lua_pushboolean(L, fnmatch(luaL_checkstring(L, 1), luaL_checkstring(L, 2), 0) == 0);
     return 1;
@@ -140,10 +155,19 @@ static int hex(lua_State *L) {
 }
 
 void bind_sys(lua_State *L) {
-    static const luaL_Reg system[] = {
-        {"now", now},           {"sleep", pause_for},    {"stat", status},        {"list", list},
-        {"mkdir", make_folder}, {"symlink", make_link},  {"readlink", read_link}, {"realpath", real_path},
-        {"match", match},       {"isatty", is_terminal}, {"process", process},    {0}};
+    static const luaL_Reg system[] = {{"now", now},
+                                      {"sleep", pause_for},
+                                      {"stat", status},
+                                      {"list", list},
+                                      {"mkdir", make_folder},
+                                      {"symlink", make_link},
+                                      {"readlink", read_link},
+                                      {"realpath", real_path},
+                                      {"match", match},
+                                      {"isatty", is_terminal},
+                                      {"process", process},
+                                      {"checksum", checksum},
+                                      {0}};
     static const luaL_Reg prompt[] = {
         {"read_line", read_line}, {"load_history", load_history}, {"save_history", save_history}, {0}};
     host_add_library(L, "sys", system);

@@ -3,7 +3,7 @@ local plugins = require("bina.plugins")
 
 local cli = {}
 
-local HELP = [[
+cli.HELP = [[
 bina tells why a compiled program is slow, and what to change.
 
    bina -- ./app 100                    run it once, and rank the fixes by the time that they save
@@ -111,7 +111,7 @@ local function own_command(words, module)
       command(words, word:match("=(.*)") or words[i + 1])
       return true
     elseif not module and (word == "-h" or word == "--help") then
-      io.write(HELP)
+      io.write(cli.HELP)
       return true
     end
   end
@@ -167,7 +167,9 @@ end
 ---@param arguments string[]
 ---@return integer? status
 function cli.main(arguments)
-  if lua_command(arguments) then
+  if arguments[1] == "--complete" then
+    return require("bina.completion").print(slice(arguments, 2))
+  elseif lua_command(arguments) then
     return 0
   end
   local words, command = arguments, nil
@@ -180,7 +182,7 @@ function cli.main(arguments)
   if own_command(words, name) then
     return 0
   elseif #arguments == 0 then
-    io.stderr:write(HELP)
+    io.stderr:write(cli.HELP)
     return 2
   elseif not (name or command or bina.sys.type(words[#words]) == "folder" or bina.sys.type(words[1]) == "folder") then
     bina.misuse("say what to do: `bina -m cqa BINARY` reads a file, `bina -- PROGRAM ARGS` runs it; see `bina --help`")

@@ -46,7 +46,11 @@ function lazy.parts(self)
     local what = self.operands[1] and self.operands[1] .. " is not a result folder" or "nothing to analyse"
     bina.misuse("%s; to run a program: bina -m %s -- PROGRAM ARGS", what, self.plugin.name)
   end
-  return results.parts(self.folder, self.plugin.record and self.plugin.name or nil, self.options.merge)
+  local parts = results.parts(self.folder, self.plugin.record and self.plugin.name or nil, self.options.merge)
+  if self.format ~= "records" then
+    bina.source.snapshots = bina.sys.dirname(parts[#parts].path) .. "/sources"
+  end
+  return parts
 end
 
 ---@param key string

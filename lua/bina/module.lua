@@ -103,7 +103,7 @@ local function conclude(ctx, run)
   local name, format = ctx.plugin.name, ctx.format
   local is_own_format = ctx.plugin.formats[format] ~= nil
   local json <close> = sys.create(("%s/%s.json"):format(run.path, name))
-  bina.source.taking_snapshots = true
+  bina.source.snapshots, bina.source.taking_snapshots = run.path .. "/sources", true
   ctx.format = is_own_format and "json" or format
   present(ctx, ctx.format ~= "json" and io.stderr or nil, json.file)
   json:commit()

@@ -52,32 +52,65 @@ local function number_reader(flag, whole)
   end
 end
 
---- Declares an option to the parser, and returns its lines for --help.
----@param parser table
+--- An option as the user sees it.
+---@class bina.Flag: bina.Option
+---@field long string
+---@field usage string as in `-f, --function GLOB`
+---@field text string its help, with its default
+---@field takes string? the name of its value
+
 ---@param name string
 ---@param option bina.Option
----@return string
-local function add(parser, name, option)
-  local flag = "--" .. name:gsub("_", "-")
-  local names = option.short and ("-%s, %s"):format(option.short:gsub("^-", ""), flag) or flag
-  local is_number = type(option.default) == "number" or option.value == "N"
-  local value = option.choices and table.concat(option.choices, "|")
+---@return bina.Flag
+local function flag_of(name, option)
+  local flag = setmetatable({ long = "--" .. name:gsub("_", "-") }, { __index = option }) --[[@as bina.Flag]]
+  flag.short = option.short and "-" .. option.short:gsub("^-", "")
+  flag.takes = option.choices and table.concat(option.choices, "|")
     or option.value
-    or option.default and (is_number and "N" or "VALUE")
-  local added = parser[value and "option" or "flag"](parser, (names:gsub(",", "")))
-  if option.choices then
-    added:choices(option.choices)
+    or option.default and (type(option.default) == "number" and "N" or "VALUE")
+  flag.usage = (flag.short and flag.short .. ", " or "") .. flag.long .. (flag.takes and " " .. flag.takes or "")
+  flag.text = (option.help or "") .. (option.default and (" (default: %s)"):format(option.default) or "")
+  return flag
+end
+
+--- A module's own options, and those that it shares with all.
+---@param plugin bina.Plugin
+---@return bina.Flag[] own
+---@return bina.Flag[] shared
+function options.flags(plugin)
+  local own, formats = {}, bina.keys(plugin.formats)
+  for i, name in ipairs(bina.keys(plugin.options)) do
+    own[i] = flag_of(name, plugin.options[name])
   end
-  if is_number then
-    added:convert(number_reader(flag, math.type(option.default or 0) == "integer"))
+  formats = table.move(formats, 1, #formats, 4, { "text", "json", "csv" })
+  local shared = { flag_of("format", { choices = formats, help = "the output format" }) }
+  for _, option in ipairs(SHARED) do
+    shared[#shared + 1] = not plugin.options[option[1]] and flag_of(option[1], option) or nil
   end
-  if option.many then
+  return own, shared
+end
+
+---@param parser table
+---@param flag bina.Flag
+local function declare(parser, flag)
+  local added = parser[flag.takes and "option" or "flag"](parser, (flag.short and flag.short .. " " or "") .. flag.long)
+  if flag.choices then
+    added:choices(flag.choices)
+  end
+  if flag.takes == "N" or type(flag.default) == "number" then
+    added:convert(number_reader(flag.long, math.type(flag.default or 0) == "integer"))
+  end
+  if flag.many then
     added:count("*")
   end
-  local help = (option.help or "") .. (option.default and (" (default: %s)"):format(option.default) or "")
-  local usage, indent = ("   %s %s"):format(names, value or ""), "\n" .. (" "):rep(HELP_COLUMN)
+end
+
+---@param flag bina.Flag
+---@return string
+local function help_of(flag)
+  local usage, indent = "   " .. flag.usage, "\n" .. (" "):rep(HELP_COLUMN)
   local gap = #usage < HELP_COLUMN and (" "):rep(HELP_COLUMN - #usage) or indent
-  return usage .. gap .. table.concat(bina.text.wrap(help, 100 - HELP_COLUMN), indent)
+  return usage .. gap .. table.concat(bina.text.wrap(flag.text, 100 - HELP_COLUMN), indent)
 end
 
 --- The lines that start --help.
@@ -105,16 +138,12 @@ local function parser_for(plugin)
   parser:argument("operands"):args("*")
   parser:option("-m --module")
 
-  help[#help + 1] = next(plugin.options) and "\nOptions:"
-  for _, name in ipairs(bina.keys(plugin.options)) do
-    table.insert(help, add(parser, name, plugin.options[name]))
-  end
-  local formats = bina.keys(plugin.formats)
-  formats = table.move(formats, 1, #formats, 4, { "text", "json", "csv" })
-  table.insert(help, "\nOptions of every module:")
-  table.insert(help, add(parser, "format", { choices = formats, help = "the output format" }))
-  for _, option in ipairs(SHARED) do
-    help[#help + 1] = not plugin.options[option[1]] and add(parser, option[1], option) or nil
+  for group, flags in ipairs({ options.flags(plugin) }) do
+    help[#help + 1] = flags[1] and (group == 1 and "\nOptions:" or "\nOptions of every module:")
+    for _, flag in ipairs(flags) do
+      declare(parser, flag)
+      table.insert(help, help_of(flag))
+    end
   end
   return parser:help(table.concat(help, "\n"))
 end

@@ -15,11 +15,15 @@ local FORMAT = 1
 ---@field started integer? as `os.time` gives it
 ---@field host string?
 ---@field objects table<string, string> from an original path to its copy in FOLDER/objects
+---@field checksums table<string, integer>? of the files that were there when the run ended
 ---@field clock number?
 local Part = {}
 Part.__index = Part
 
-local STORED = { "ranks", "command", "program", "build", "status", "seconds", "started", "host", "objects" }
+-- What part.json holds, and the type of each.
+local STORED = { ranks = "integer", status = "integer", started = "integer", seconds = "float", command = "table" }
+STORED.program, STORED.build, STORED.host, STORED.objects, STORED.checksums =
+  "string", "string", "string", "table", "table"
 
 ---@param path string
 ---@return any
@@ -46,8 +50,11 @@ function Part.read(path)
     bina.fail("%s was written by a newer bina (format %d); upgrade to open it", path, stored.format)
   end
   local self = { path = path, rank = math.tointeger(tonumber(sys.basename(path))) }
-  for _, key in ipairs(STORED) do
+  for key, kind in pairs(STORED) do
     self[key] = stored[key]
+    if self[key] ~= nil and (math.type(self[key]) or type(self[key])) ~= kind then
+      bina.fail("%s/part.json is damaged (its `%s`); run the program again", path, key)
+    end
   end
   self.objects = self.objects or bina.json.object({})
   return setmetatable(self, Part)
@@ -55,7 +62,7 @@ end
 
 function Part:save()
   local stored = { format = FORMAT, version = bina.version }
-  for _, key in ipairs(STORED) do
+  for key in pairs(STORED) do
     stored[key] = self[key]
   end
   self:store("part", stored)
@@ -89,6 +96,16 @@ function Part:holds(module)
     end
   end
   return false
+end
+
+--- Refuses a module's files if they have changed since the run: its figures would be wrong, and nothing might show it.
+---@param module string?
+function Part:verify(module)
+  for name, checksum in pairs(module and self.checksums or {}) do
+    if sys.match(module .. ".*", name) and sys.checksum(self:file(name)) ~= checksum then
+      bina.fail("%s is damaged or missing; run the program again", self:file(name))
+    end
+  end
 end
 
 --- Keeps a value as NAME.json.
@@ -166,6 +183,7 @@ local opened = {}
 ---@return bina.Binary
 function Part:open(path)
   local name = self.objects[as_key(path)]
+  name = name and tostring(name)
   local file = name and sys.realpath(self.path .. "/../../objects/" .. name) or path
   if
     name
@@ -199,7 +217,12 @@ end
 --- Notes that the program has ended. A module that knows its time better has set `seconds` already.
 ---@param status integer
 function Part:finish(status)
-  self.status, self.seconds = status, self.seconds or sys.now() - self.clock
+  self.status, self.seconds = status, (self.seconds or sys.now() - self.clock) + 0.0
+  self.checksums = bina.json.object({})
+  for _, path in ipairs(self:files("[!.]*.*")) do
+    self.checksums[sys.basename(path)] = sys.checksum(path)
+  end
+  self.checksums["part.json"] = nil
   self:save()
 end
 

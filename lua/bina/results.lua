@@ -230,7 +230,9 @@ function results.parts(folder, module, merge)
     end
     table.move(run.parts, 1, #run.parts, #parts + 1, parts)
   end
-  bina.source.snapshots = bina.source.snapshots or runs[#runs].path .. "/sources"
+  for _, part in ipairs(parts) do
+    part:verify(module)
+  end
   return parts
 end
 

@@ -33,6 +33,7 @@ bina = {}
 ---@field symlink fun(target: string, path: string): boolean?, string?
 ---@field readlink fun(path: string): string?, string?
 ---@field realpath fun(path: string): string?, string?
+---@field checksum fun(path: string): integer?, string? the CRC-32 of a file
 ---@field match fun(glob: string, text: string): boolean
 ---@field isatty fun(file: file*): boolean
 ---@field process fun(): { id: integer, host: string }

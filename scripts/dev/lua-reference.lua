@@ -7,7 +7,8 @@ local OWNERS = { bina = "bina", text = "bina.text", sys = "bina.sys", source = "
 OWNERS.Context, OWNERS.Part, OWNERS.Library, OWNERS.NewFile =
   "bina.Context", "bina.Part", "bina.Library", "bina.NewFile"
 OWNERS.Patch, OWNERS.Probe, OWNERS.Counters, OWNERS.Run = "bina.Patch", "bina.Probe", "bina.Counters", "bina.PatchRun"
-local INTERNAL = { output = true, fields = true, found = true, stream = true, clock = true, collect = true, new = true }
+local INTERNAL =
+  { output = true, fields = true, found = true, stream = true, clock = true, collect = true, verify = true, new = true }
 INTERNAL["bina.Output"], INTERNAL["bina.Failure"], INTERNAL.save, INTERNAL.start, INTERNAL.finish =
   true, true, true, true, true
 
@@ -97,9 +98,7 @@ for name in FILES:gmatch("%S+") do
   read("lua/" .. name .. ".lua")
 end
 
-print(
-  "# Lua reference\n\n`make reference` writes this page from `lua/`. [Scripting](lua.md) is the guide."
-)
+print("# Lua reference\n\n`make reference` writes this page from `lua/`. [Scripting](lua.md) is the guide.")
 for _, name in ipairs(order) do
   local class = classes[name]
   print(("\n## %s\n"):format(name))

@@ -107,6 +107,18 @@ describe("the command line", function()
     end
   end)
 
+  it("completes modules, options and their values in bash", function()
+    local function completed(line)
+      local script = ". scripts/completion/bina.bash; COMP_WORDS=(bina %s); COMP_CWORD=$((${#COMP_WORDS[@]} - 1));"
+        .. ' _bina "$0"; echo "${COMPREPLY[@]}"'
+      return support.output({ "bash", "-c", script:format(line), support.bina })
+    end
+    assert.equal("diff disasm\n", completed("-m di"):gsub("diagnose ", ""))
+    assert.equal("--syntax\n", completed("-m disasm --sy"))
+    assert.equal("text json csv dot\n", completed("-m cfg --format ''"))
+    assert.equal("\n", completed("-m sample -- ./app --"))
+  end)
+
   it("writes graphs that Graphviz reads", function()
     for _, module in ipairs({ "cfg", "callgraph" }) do
       local dot = cli({ "-m", module, "--format", "dot", "-f", "main", "-f", "columns", program }).out

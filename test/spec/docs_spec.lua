@@ -81,6 +81,7 @@ describe("an installed tree", function()
     })
     assert(os.rename(root .. "/opt/b", moved))
     assert.matches("smooth.2", support.output({ moved .. "/bin/bina", "-m", "cqa", "--all", app, cwd = "/" }))
+    assert.matches("\\%-\\%-syntax", support.read(moved .. "/share/man/man1/bina-disasm.1"))
     local env = { PKG_CONFIG_PATH = moved .. "/lib/pkgconfig" }
     support.output({
       "sh",

@@ -79,6 +79,25 @@ describe("a result folder", function()
     assert.matches("newer bina", cli({ "-m", module, folder }).err)
   end)
 
+  it("gives the right result or one line, whichever byte of it is damaged", function()
+    run("word")
+    math.randomseed(5)
+    for _, name in ipairs({ "part.json", "tally.json" }) do
+      local path = folder .. "/1/0/" .. name
+      local whole = support.read(path)
+      for _ = 1, 25 do
+        local at = math.random(#whole)
+        bina.sys.write(path, whole:sub(1, at - 1) .. string.char(math.random(32, 126)) .. whole:sub(at + 1))
+        local result = cli({ "-m", module, "--json", folder })
+        assert(
+          result.status == 0 and result.out:find('"word":"word"') or result.err:find("^bina: [^\n]*\n$"),
+          result.err
+        )
+      end
+      bina.sys.write(path, whole)
+    end
+  end)
+
   it("gives the ranks of a job one run, however they race", function()
     local rank = "PMI_SIZE=6 PMI_RANK=$r PMI_JOBID=$j %s -m %s -o %s -- %s 0 job$j"
     local result = support.run(

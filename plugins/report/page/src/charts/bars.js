@@ -37,6 +37,10 @@ export function bars(label, rows, { series = [], format = number } = {}) {
     const total = s("text.value", { x: x(sum(values)) + 5, y: y + 15 }, format(sum(values)));
     return s("g", {}, href ? s("a", { href }, caption) : caption, parts, total);
   });
-  const axis = bottomAxis({ scale: x, ticks: ticks(0, most / unit, 4).map((tick) => tick * unit), format, label }, top, bottom);
+  const axis = bottomAxis(
+    { scale: x, ticks: ticks(0, most / unit, 4).map((tick) => tick * unit), format, label },
+    top,
+    bottom,
+  );
   return figure(label, WIDTH, bottom + 42, axis, legend(series, Math.min(left, 60)), marks);
 }

@@ -4,7 +4,7 @@ import { compact } from "../format.js";
 import { bottomAxis, colour, figure, leftAxis, legend } from "./frame.js";
 
 /** @typedef {{ x: number, y: number, title?: string, href?: string, size?: number, series?: number, label?: string }} Point */
-/** @typedef {{ points: [number, number][], label?: string, guide?: boolean }} Line a guide is grey and dashed */
+/** @typedef {{ points: [number, number][], label?: string, below?: boolean, guide?: boolean }} Line a guide is grey */
 /** @typedef {{ label: string, log?: boolean, whole?: boolean, domain?: number[], format?: (value: number) => string }} Scale */
 
 /**
@@ -45,9 +45,9 @@ export function plot(across, up, { points = [], lines = [], series = [], width =
   const path = line()
     .x(([value]) => x.scale(value))
     .y(([, value]) => y.scale(value));
-  const drawn = lines.map(({ points: along, label, guide }, i) => {
+  const drawn = lines.map(({ points: along, label, below, guide }, i) => {
     const [atX, atY] = along[0];
-    const caption = label && s("text.value.halo", { x: x.scale(atX) + 6, y: y.scale(atY) - 6 }, label);
+    const caption = label && s(below ? "text.value.halo" : "text.value.halo.end", { x: x.scale(atX), y: y.scale(atY) + (below ? 14 : -6) }, label);
     return [
       s(guide ? "path.guide" : "path.line", { d: path(along) ?? "", stroke: guide ? undefined : colour(i) }),
       caption,

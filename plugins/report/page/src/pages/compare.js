@@ -33,7 +33,9 @@ export function compare(report) {
   const { before, after, counts } = diff;
   const timed = diff.basis === "time";
   /** @type {Row[]} */
-  const loops = diff.loops.toSorted(/** @type {(a: Row, b: Row) => number} */ (a, b) => (b.weight ?? 0) - (a.weight ?? 0));
+  const loops = diff.loops.toSorted(
+    /** @type {(a: Row, b: Row) => number} */ (a, b) => (b.weight ?? 0) - (a.weight ?? 0),
+  );
   /** @type {import("../table.js").Column[]} */
   const columns = [
     { key: "id", title: "Loop", link: (row) => row.after && loopLink(report, row.id) },
@@ -47,7 +49,11 @@ export function compare(report) {
   ];
   const verdict = diff.verdict === "same" ? "no clear change" : diff.verdict;
   return [
-    h("p.verdict", {}, `From ${before.path} to ${after.path}: ${verdict}, by ${timed ? "measured time" : "the model"}.`),
+    h(
+      "p.verdict",
+      {},
+      `From ${before.path} to ${after.path}: ${verdict}, by ${timed ? "measured time" : "the model"}.`,
+    ),
     tiles([
       timed && ["Before", seconds(before.seconds)],
       timed && ["After", seconds(after.seconds)],
@@ -58,8 +64,21 @@ export function compare(report) {
     h(
       "div.pair",
       {},
-      card("The largest changes", changes(report, loops.filter((loop) => loop.verdict !== "same"), timed ? "seconds" : "cycles")),
-      card("Findings that are gone", table([{ key: "id", title: "Finding" }, { key: "file", title: "Was at", value: format.source }, { key: "loop" }], diff.fixed)),
+      card(
+        "The largest changes",
+        changes(
+          report,
+          loops.filter((loop) => loop.verdict !== "same"),
+          timed ? "seconds" : "cycles",
+        ),
+      ),
+      card(
+        "Findings that are gone",
+        table(
+          [{ key: "id", title: "Finding" }, { key: "file", title: "Was at", value: format.source }, { key: "loop" }],
+          diff.fixed,
+        ),
+      ),
     ),
     diff.findings.length > 0 && card("New findings", findingList(report, diff.findings, 3)),
     card("Loops", table(columns, loops)),

@@ -102,8 +102,15 @@ function memoryCards(record) {
   const lists = Object.entries(record ?? {}).filter(
     ([key, value]) => key !== "reuse" && typeof value?.[0] === "object",
   );
-const levels = record?.hits && card("Where its accesses hit, simulated", bars("Accesses", barsOf({ L1: 0, L2: 0, L3: 0, RAM: 0, ...record.hits }), { format: format.compact }));
-  return [levels, record && reuseCard(record),
+  const levels =
+    record?.hits &&
+    card(
+      "Where its accesses hit, simulated",
+      bars("Accesses", barsOf({ L1: 0, L2: 0, L3: 0, RAM: 0, ...record.hits }), { format: format.compact }),
+    );
+  return [
+    levels,
+    record && reuseCard(record),
     ...lists.map(([key, rows]) => card(`Memory: ${key}`, table(columnsFor(rows), rows))),
   ];
 }

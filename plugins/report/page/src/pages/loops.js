@@ -110,15 +110,16 @@ function roofline(report, roofs) {
       guide: true,
       label: `${name} precision: ${format.number(flop)}`,
       points: [
-        [across[1] / 3, flop],
+        [across[1], flop],
         [flop / fastest, flop],
         [across[1], flop],
       ],
     });
   Object.entries(roofs.bytes).forEach(([name, bytes], i) => {
-    const [at, end] = [peak / bytes / (i === 0 ? 9 : 3.5), Math.min(across[1], peak / bytes)];
+    const [at, end] = [peak / bytes / (i === 0 ? 1.2 : 4), Math.min(across[1], peak / bytes)];
     lines.push({
       guide: true,
+      below: i > 0,
       label: `${name}: ${format.number(bytes)} B/cycle`,
       points: [
         [at, at * bytes],

@@ -83,7 +83,8 @@ function arrayCards(array, findings) {
   for (const { page, accesses, first_touch: y } of pages) {
     const column = Math.floor((page - pages[0].page) / step);
     rows.forEach((row, thread) => (row[column] += (accesses[thread] ?? 0) / step));
-    if (y !== undefined) touches.set(`${column} ${y}`, { x: page - pages[0].page, y, size: 3, title: `Page ${page}: thread ${y}` });
+    if (y !== undefined)
+      touches.set(`${column} ${y}`, { x: page - pages[0].page, y, size: 3, title: `Page ${page}: thread ${y}` });
   }
   const map = heatmap(rows, { across: "Page", up: "Thread", unit: "accesses", averages: true, step });
   const firstTouch = plot(
@@ -197,7 +198,8 @@ function cacheCards(report, memprof) {
           note(prose(affinity?.fix ?? "Threads that share much should run on cores that share a cache.")),
         ),
     ),
-    memprof.shared?.length > 0 && card("Cache lines that threads share", recordTable(report, memprof.shared, { only: SHARED })),
+    memprof.shared?.length > 0 &&
+      card("Cache lines that threads share", recordTable(report, memprof.shared, { only: SHARED })),
     card("Arrays", recordTable(report, memprof.data, { sort: "l1_misses", only: ["name", "kind", "size", ...MISSES] })),
     card("Loops", recordTable(report, memprof.loops, { sort: "l1_misses", only: ["id", "file", "data", ...MISSES] })),
   ];
