@@ -20,14 +20,10 @@ static uint32_t region_of_loop(memprof *self, const bina_site *site, const bina_
 }
 
 static uint32_t find_region(memprof *self, const bina_site *site, bool *in_loop) {
-    const bina_binary *binary = bina_object_binary(site->object);
-    const bina_function *function = binary ? bina_function_at(binary, site->function) : NULL;
-    const bina_cfg *cfg = function ? bina_cfg_of(function) : NULL;
-    uint32_t block = cfg ? bina_block_at(cfg, site->block) : BINA_NONE;
-    uint32_t loop = block == BINA_NONE ? BINA_NONE : cfg->blocks[block].loop;
-    *in_loop = loop != BINA_NONE;
+    const bina_loop *loop = loop_of_site(site);
+    *in_loop = loop;
     pthread_mutex_lock(&self->map.lock);
-    uint32_t region = region_of_loop(self, site, cfg, loop);
+    uint32_t region = region_of_loop(self, site, loop ? loop->cfg : NULL, loop ? loop->index : BINA_NONE);
     pthread_mutex_unlock(&self->map.lock);
     return region;
 }
