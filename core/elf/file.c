@@ -73,7 +73,7 @@ bool elf_file_map(elf_file *file, bina_error *error) {
     elf_version(EV_CURRENT);
     file->elf = elf_begin(file->fd, ELF_C_READ_MMAP, NULL);
     file->bytes = file->elf ? (uint8_t *)elf_rawfile(file->elf, &file->size) : NULL;
-    if (!file->bytes) return fail(error, "%s is truncated or damaged: %s", file->path, elf_errmsg(-1));
+    if (!file->bytes) return fail(error, "cannot read %s: %s", file->path, elf_errmsg(-1));
     if (headers_lie_within(file)) return true;
     return fail(error, "%s is truncated or damaged: its headers point past its %zu bytes; copy or build it again",
                 file->path, file->size);

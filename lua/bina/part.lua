@@ -8,7 +8,7 @@ local FORMAT = 1
 ---@field rank integer
 ---@field ranks integer? how many the job had
 ---@field command string[]?
----@field program string? the original path of the executable
+---@field program string? the original path of the executable; behind a wrapper, of the one that it started
 ---@field build string? tells one build of the program from another
 ---@field status integer? nil if bina did not see the program end
 ---@field seconds number? wall time
@@ -148,6 +148,13 @@ local function keep_debug_file(original, folder)
   end
 end
 
+---@private
+---@param name string
+---@return string
+function Part:copy_of(name)
+  return ("%s/objects/%s"):format(sys.dirname(sys.dirname(sys.realpath(self.path) or self.path)), name)
+end
+
 --- Copies an object into the result folder, unless this build of it is there, so that the run outlives a rebuild.
 ---@param path string
 ---@return boolean kept false if there is no such file
@@ -157,11 +164,16 @@ function Part:keep(path)
     return self.objects[key] ~= nil
   end
   local name = version_of(status) .. "/" .. sys.basename(key)
-  local copy = self.path .. "/../../objects/" .. name
-  if not sys.stat(copy) then
-    sys.make_folders(sys.dirname(copy))
-    keep_debug_file(path, sys.dirname(copy))
-    sys.copy(path, copy)
+  local copy = self:copy_of(name)
+  local ok, problem = pcall(function()
+    if not sys.stat(copy) then
+      sys.make_folders(sys.dirname(copy))
+      keep_debug_file(path, sys.dirname(copy))
+      sys.copy(path, copy)
+    end
+  end)
+  if not ok then -- the measurements matter more, and are far smaller
+    bina.warn(("%s; this run will open only while %s stays as it is"):format(problem, path))
   end
   self.objects[key] = name
   self:save()
@@ -184,7 +196,7 @@ local opened = {}
 function Part:open(path)
   local name = self.objects[as_key(path)]
   name = name and tostring(name)
-  local file = name and sys.realpath(self.path .. "/../../objects/" .. name) or path
+  local file = name and sys.realpath(self:copy_of(name)) or path
   if
     name
     and file == path
@@ -196,6 +208,39 @@ function Part:open(path)
   return opened[file]
 end
 
+---@private
+---@param path string
+---@return bina.Binary? binary nil for a script
+function Part:take_program(path)
+  local is_elf, binary = pcall(self.open, self, path)
+  self.program, self.build = path, is_elf and binary.build_id or sys.dirname(self.objects[as_key(path)])
+  return is_elf and binary or nil
+end
+
+---@param path string
+---@return boolean
+local function is_system_program(path)
+  return (path:find("^/usr/s?bin/") or path:find("^/s?bin/") or path:find("^/usr/libe?x?e?c?/")) ~= nil
+end
+
+--- A script, or a launcher such as `env` or `numactl`, stands for the user's program that it started.
+---@private
+function Part:see_through_wrapper()
+  local is_script, best, largest = not self:take_program(self.program), nil, 0
+  for _, path in ipairs((is_script or is_system_program(self.program)) and bina.keys(self.objects) or {}) do
+    local is_shell = path:find("sh$") and is_system_program(path)
+    local eligible = not (path:find("%.so") or is_shell) and (is_script or not is_system_program(path))
+    local ok, binary = pcall(self.open, self, eligible and path or "")
+    local size = ok
+      and binary.kind == "executable"
+      and binary.function_count + (is_system_program(path) and 0 or 1 << 32)
+    if size and size > largest then
+      best, largest = path, size
+    end
+  end
+  self:take_program(best or self.program)
+end
+
 --- Starts the part of a program that is about to run.
 ---@param path string
 ---@param command string[]
@@ -204,11 +249,9 @@ end
 ---@return bina.Part
 function Part.start(path, command, program, ranks)
   local self = Part.read(path)
-  self.command, self.program, self.ranks = command, program, ranks
-  self.started, self.host = os.time(), sys.process().host
+  self.command, self.ranks, self.started, self.host = command, ranks, os.time(), sys.process().host
   self:keep(program)
-  local is_elf, binary = pcall(self.open, self, program)
-  self.build = is_elf and binary.build_id or version_of(assert(sys.stat(program)))
+  self:take_program(program)
   self:save()
   self.clock = sys.now()
   return self
@@ -218,6 +261,7 @@ end
 ---@param status integer
 function Part:finish(status)
   self.status, self.seconds = status, (self.seconds or sys.now() - self.clock) + 0.0
+  self:see_through_wrapper()
   self.checksums = bina.json.object({})
   for _, path in ipairs(self:files("[!.]*.*")) do
     self.checksums[sys.basename(path)] = sys.checksum(path)

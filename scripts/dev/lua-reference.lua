@@ -7,8 +7,18 @@ local OWNERS = { bina = "bina", text = "bina.text", sys = "bina.sys", source = "
 OWNERS.Context, OWNERS.Part, OWNERS.Library, OWNERS.NewFile =
   "bina.Context", "bina.Part", "bina.Library", "bina.NewFile"
 OWNERS.Patch, OWNERS.Probe, OWNERS.Counters, OWNERS.Run = "bina.Patch", "bina.Probe", "bina.Counters", "bina.PatchRun"
-local INTERNAL =
-  { output = true, fields = true, found = true, stream = true, clock = true, collect = true, verify = true, new = true }
+local INTERNAL = {
+  output = true,
+  fields = true,
+  found = true,
+  stream = true,
+  clock = true,
+  collect = true,
+  verify = true,
+  take_program = true,
+  see_through_wrapper = true,
+  new = true,
+}
 INTERNAL["bina.Output"], INTERNAL["bina.Failure"], INTERNAL.save, INTERNAL.start, INTERNAL.finish =
   true, true, true, true, true
 

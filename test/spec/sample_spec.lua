@@ -35,6 +35,15 @@ describe("sample", function()
     end)
   end
 
+  it("takes the program behind a wrapper for the run's own", function()
+    local script = support.write("wrapper", ("#!/bin/sh\nexec %s fork\n"):format(spin))
+    support.output({ "chmod", "+x", script })
+    for _, command in ipairs({ { "--", script }, { "--", "env", spin, "fork" } }) do
+      local _, _, folder = sample(command)
+      assert.equal(spin, bina.json.decode(support.read(folder .. "/1/0/part.json")).program)
+    end
+  end)
+
   it("charges libm's time to the loop that calls it, also in a static program", function()
     for _, program in ipairs({ spin, support.build("spin.c", FLAGS .. " -static 2>/dev/null") }) do
       local records = sample({ "--", program, "math" })

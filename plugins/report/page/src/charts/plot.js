@@ -47,7 +47,13 @@ export function plot(across, up, { points = [], lines = [], series = [], width =
     .y(([, value]) => y.scale(value));
   const drawn = lines.map(({ points: along, label, below, guide }, i) => {
     const [atX, atY] = along[0];
-    const caption = label && s(below ? "text.value.halo" : "text.value.halo.end", { x: x.scale(atX), y: y.scale(atY) + (below ? 14 : -6) }, label);
+    const caption =
+      label &&
+      s(
+        below ? "text.value.halo" : "text.value.halo.end",
+        { x: x.scale(atX), y: y.scale(atY) + (below ? 14 : -6) },
+        label,
+      );
     return [
       s(guide ? "path.guide" : "path.line", { d: path(along) ?? "", stroke: guide ? undefined : colour(i) }),
       caption,
