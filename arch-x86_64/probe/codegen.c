@@ -36,6 +36,7 @@ const codegen x86_codegen = {
     .guard_return = x86_guard_return,
 
     .count = x86_count,
+    .sum = x86_sum,
     .trips = x86_trips,
     .targets = x86_targets,
     .record = x86_record,

@@ -76,6 +76,12 @@ void x86_count(emitter *e, uint32_t counter) {
     e->live = live;
 }
 
+void x86_sum(emitter *e, uint32_t counter, bina_reg reg) {
+    const loan taken = borrow(e, 0, BINA_REG(reg), true);
+    emit_memory_form(e, ADD_TO, reg, counter_at(counter));
+    give_back(e, &taken);
+}
+
 /* The counters are the iterations so far, those of the visits already closed, and the buckets. */
 void x86_trips(emitter *e, uint32_t first) {
     const loan taken = borrow(e, 1, 0, true);

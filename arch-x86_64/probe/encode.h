@@ -90,6 +90,7 @@ void x86_syscall(emitter *e, const bina_op *op, const uint8_t *bytes);
 void x86_guard_entry(emitter *e, size_t ready_distance, bool signals);
 void x86_guard_return(emitter *e);
 void x86_count(emitter *e, uint32_t counter);
+void x86_sum(emitter *e, uint32_t counter, bina_reg reg);
 void x86_trips(emitter *e, uint32_t first);
 void x86_targets(emitter *e, uint32_t first, const probe_value *value);
 void x86_call(emitter *e, size_t description, uint32_t countdown);

@@ -57,6 +57,7 @@ typedef struct codegen {
 
     /* Probes. */
     void (*count)(emitter *e, uint32_t counter);
+    void (*sum)(emitter *e, uint32_t counter, bina_reg reg);
     void (*trips)(emitter *e, uint32_t first);
     void (*targets)(emitter *e, uint32_t first, const probe_value *value);
     void (*record)(emitter *e, uint32_t site, const probe_value *values, unsigned count, bool stamp);

@@ -121,6 +121,15 @@ bool bina_count(bina_plan *plan, bina_point at, uint32_t counter) {
     return plan_try(plan, add_probe, &(request){.at = at, .kind = PROBE_COUNT, .operand = counter});
 }
 
+bool bina_count_sum(bina_plan *plan, bina_point at, uint32_t counter, bina_reg reg) {
+    const bina_isa *isa = plan->binary->isa;
+    if (counter >= plan->counter_count || counter >> 24)
+        return plan_fail(plan, "counter %u cannot take a sum", counter);
+    if (!(BINA_REG(reg) & isa->general & ~BINA_REG(isa->stack_pointer)))
+        return plan_fail(plan, "only a general register other than the stack pointer can be summed");
+    return plan_try(plan, add_probe, &(request){.at = at, .kind = PROBE_SUM, .operand = counter * 16 + reg});
+}
+
 bool bina_switch(bina_plan *plan, bina_point at, bina_versions to) {
     if (at.kind != BINA_AT_EDGE && at.kind != BINA_AT_ENTRY && at.kind != BINA_AT_LOOP_ENTRY &&
         at.kind != BINA_AT_LOOP_EXIT)

@@ -20,6 +20,7 @@ typedef enum place {
 
 typedef enum probe_kind {
     PROBE_COUNT,
+    PROBE_SUM,     /* the operand is a counter times 16, plus a register */
     PROBE_TRIPS,   /* closes the loop's previous visit */
     PROBE_SWITCH,  /* the operand is the first version that it leads to, plus their count times 2^9 */
     PROBE_TARGETS, /* from here on, the operand is an index into `details` */

@@ -95,6 +95,7 @@ static void emit_detailed(mover *m, const probe *p, uint32_t insn) {
 
 /* A user's function may look at any register, and an edit may use any. */
 static bina_regs seen_by(const mover *m, const probe *p) {
+    if (p->kind == PROBE_SUM) return BINA_REG(p->operand % 16);
     if (p->kind <= PROBE_TARGETS) return 0;
     const bina_plan *plan = m->job->plan;
     const probe_detail *detail = &plan->details.at[p->operand];
@@ -119,6 +120,8 @@ void emit_probes(mover *m, place at, uint32_t index, uint32_t insn, uint32_t nex
         if (p->kind != PROBE_COUNT) release_cursor(m);
         if (p->kind == PROBE_COUNT)
             m->target->count(m->e, p->operand);
+        else if (p->kind == PROBE_SUM)
+            m->target->sum(m->e, p->operand / 16, p->operand % 16);
         else if (p->kind == PROBE_TRIPS)
             m->target->trips(m->e, p->operand);
         else

@@ -27,6 +27,9 @@ function Timer:link(bytes) end
 
 local native = {}
 
+---@return number cycles a second
+function native.frequency() end
+
 ---@param bytes integer
 ---@return calibrate.Timer?
 function native.timer(bytes) end

@@ -19,7 +19,7 @@
 #include <x86intrin.h>
 
 enum { CODE_BYTES = 1 << 16, LINE = 64, MAX_SAMPLES = 31, PROBES = 12000, PEAK = 40 };
-enum { FLUSH_DENORMALS = 0x8040 };
+enum { FLUSH_DENORMALS = 0x8040, CYCLES_A_PASS = 20 * 3 };
 #define TIMER "calibrate.timer"
 
 typedef void kernel(uint64_t count, void *data);
@@ -50,11 +50,15 @@ static double seconds(void) {
 
 static double ticks_since(const timer *t, uint64_t start) { return (double)(ticks() - start) - t->tick_cost; }
 
+static void multiply(uint64_t passes) {
+    uint64_t value = 3;
+    __asm__ volatile("1: .rept 20\n imul %0, %0\n .endr\n dec %1\n jnz 1b" : "+r"(value), "+r"(passes) : : "cc");
+}
+
 static __attribute__((noinline)) probe run_probe(const timer *t) {
-    uint64_t value = 3, left = 100, start = ticks();
-    __asm__ volatile("1: .rept 20\n imul %0, %0\n .endr\n dec %1\n jnz 1b" : "+r"(value), "+r"(left) : : "cc");
-    double clock = ticks_since(t, start) / (100 * 20 * 3);
-    left = 1000;
+    uint64_t left = 1000, start = ticks();
+    multiply(100);
+    double clock = ticks_since(t, start) / (100 * CYCLES_A_PASS);
     start = ticks();
     __asm__ volatile(".p2align 6\n1: .rept 47\n nop\n .endr\n dec %0\n jnz 1b" : "+r"(left) : : "cc");
     return (probe){clock, ticks_since(t, start) / 1000};
@@ -177,6 +181,19 @@ static int link_lines(lua_State *L) {
     return 0;
 }
 
+/* native.frequency() gives this core's cycles in a second, from the fastest of many short chains of multiplies. */
+static int frequency(lua_State *L) {
+    enum { CHAINS = 40, PASSES = 3000 };
+    double least = INFINITY;
+    for (int i = 0; i < CHAINS; i++) {
+        double start = seconds();
+        multiply(PASSES);
+        least = fmin(least, seconds() - start);
+    }
+    lua_pushnumber(L, (double)PASSES * CYCLES_A_PASS / least);
+    return 1;
+}
+
 static int close_timer(lua_State *L) {
     timer *t = luaL_checkudata(L, 1, TIMER);
     if (t->code != MAP_FAILED) munmap(t->code, CODE_BYTES);
@@ -212,7 +229,7 @@ static int new_timer(lua_State *L) {
 BINA_EXPORT int luaopen_calibrate_native(lua_State *L) {
     static const luaL_Reg methods[] = {{"settle", settle}, {"runs", runs},       {"cycles", cycles},
                                        {"fill", fill},     {"link", link_lines}, {0}};
-    static const luaL_Reg functions[] = {{"timer", new_timer}, {0}};
+    static const luaL_Reg functions[] = {{"timer", new_timer}, {"frequency", frequency}, {0}};
     luaL_newmetatable(L, TIMER);
     luaL_newlib(L, methods);
     lua_setfield(L, -2, "__index");

@@ -3,8 +3,6 @@
 #include "streams/calls.h"
 #include "topology.h"
 
-#define RUN_TYPE "common.run"
-
 enum { MAX_ANALYSES = 8 };
 
 typedef struct session {
@@ -12,6 +10,7 @@ typedef struct session {
     bina_consumer consumers[MAX_ANALYSES];
     unsigned count;
     bool watches;
+    bina_sampler *sampler;
 } session;
 
 static void plan_all(bina_plan *plan, void *data) {
@@ -20,6 +19,8 @@ static void plan_all(bina_plan *plan, void *data) {
     for (unsigned i = 0; i < self->count; i++)
         if (self->analyses[i]->plan) self->analyses[i]->plan(self->consumers[i].self, plan);
 }
+
+static void start_sampling(int pid, void *data) { bina_sampler_attach(pid, ((const session *)data)->sampler); }
 
 /* A list of strings that ends with NULL, or NULL without one. It stays on the stack. */
 static const char **get_words(lua_State *L, const char *key) {
@@ -67,6 +68,15 @@ static int run(lua_State *L) {
                                 .consumers = self.consumers,
                                 .consumer_count = self.count,
                                 .ordered = trace.times};
+    if (lua_getfield(L, 1, "sampler") != LUA_TNIL) {
+        self.sampler = *(bina_sampler **)luaL_checkudata(L, -1, "bina.sampler");
+        options.started = start_sampling;
+    }
+    lua_getfield(L, 1, "burst_period");
+    lua_getfield(L, 1, "burst_bytes");
+    options.burst_period = lua_tonumber(L, -2);
+    options.burst_bytes = (size_t)lua_tointeger(L, -1);
+    trace.bursts = options.burst_period > 0;
     const char *stored = get_text(L, 1, "stored");
     bina_run **kept = lua_newuserdatauv(L, sizeof(bina_run *), 0);
     bina_error error;
@@ -78,7 +88,14 @@ static int run(lua_State *L) {
         lua_pushstring(L, error.text);
         return 2;
     }
+    int run_index = lua_gettop(L);
     bina_push_outcome(L, *kept);
+    if (lua_getfield(L, 1, "inspect") == LUA_TFUNCTION) {
+        lua_pushvalue(L, run_index);
+        lua_pushvalue(L, run_index + 1);
+        lua_call(L, 2, 1);
+    }
+    lua_pop(L, 1);
     for (unsigned i = 0; i < self.count; i++) self.analyses[i]->push_results(self.consumers[i].self, L, *kept);
     return 1 + (int)self.count;
 }

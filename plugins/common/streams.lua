@@ -12,6 +12,10 @@ local streams = {}
 ---@field untraced boolean? only the analyses' own probes
 ---@field follows_data boolean? allocations and synchronization too, in their order
 ---@field key string? names the analyses' own probes, for the cache
+---@field sampler userdata? samples the run too
+---@field burst_period number? trace only `burst_bytes` of events, so many seconds apart
+---@field burst_bytes integer?
+---@field inspect? fun(run: userdata, outcome: bina.Outcome) called once the program has ended, while its counters live
 ---@field stored string? replay the trace whose files start so, and run nothing
 
 --- A code address, as the analyses give it.
@@ -34,6 +38,10 @@ function streams.run(ctx, part, options)
     only = ctx.options.only,
     no_debug = ctx.options.no_debug,
     key = options.key or "streams",
+    sampler = options.sampler,
+    burst_period = options.burst_period,
+    burst_bytes = options.burst_bytes,
+    inspect = options.inspect,
     addresses = options.addresses,
     skips_stack = options.skips_stack,
     skips_empty = options.skips_empty,

@@ -143,6 +143,7 @@ local function finding_of(site, hint, advice)
     gain = gain and (gain * 100 + 0.5) // 1 / 100,
     gain_text = gain_text,
     data = advice.data,
+    cycles_after = advice.cycles and (advice.cycles * 1000 + 0.5) // 1 / 1000,
   }
 end
 

@@ -93,6 +93,10 @@ typedef enum bina_counters_kind { BINA_COUNTERS_PLAIN, BINA_COUNTERS_TRIPS, BINA
 uint32_t bina_counters(bina_plan *plan, uint64_t tag, uint32_t count);
 bool bina_count(bina_plan *plan, bina_point at, uint32_t counter);
 
+/* Adds a general register to a counter. Sums of a loop's counter at its entries and exits tell its iterations, at no
+ * cost inside it. */
+bool bina_count_sum(bina_plan *plan, bina_point at, uint32_t counter, bina_reg reg);
+
 /* Returns the first of BINA_TRIP_COUNTERS. That one holds the iterations, and the one BINA_TRIP_BUCKETS + K after it
  * the entries that made from 2^K to 2^(K+1) - 1 of them. The tag is the header's address. */
 enum { BINA_TRIP_BUCKETS = 3, BINA_TRIP_COUNTERS = 48 };

@@ -6,6 +6,7 @@
 #include <lauxlib.h>
 
 #define ANALYSIS_TYPE "common.analysis"
+#define RUN_TYPE "common.run" /* a userdata that holds a bina_run pointer */
 
 typedef struct analysis {
     bina_consumer consumer;

@@ -265,16 +265,14 @@ void f(int n, int *sum, const int *x) {
         end
       end
       local names, first = site:names(cells)
-      local exact = site.counts.scalar_float == 0
+      local is_exact = site.counts.scalar_float == 0
+      local directive = is_exact and "" or "; then " .. site.build:simd("reduction(...)")
       return cells[1]
         and {
           why = ("every iteration writes it to the same address (%s)"):format(Site.places(accesses)),
-          fix = ("accumulate in a local variable, and store it to %s after the loop"):format(names or "memory"),
-          cycles = site:cycles_with(
-            accesses,
-            "unload",
-            exact and { widen = site.width, integers = true } or { aligned = true }
-          ),
+          fix = ("accumulate in a local variable, and store it to %s after the loop%s"):format(names or "memory", directive),
+          results = not is_exact and "rounding changes" or nil,
+          cycles = site:cycles_with(accesses, "unload", { widen = site.width, integers = true }),
           data = first,
         }
     end,

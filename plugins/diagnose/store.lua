@@ -1,0 +1,95 @@
+-- The one run behind a diagnosis: sampled, with loop trips counted, and traced in bursts.
+local native = require("diagnose.native")
+local streams = require("common.streams")
+
+local store = {}
+
+local FORMAT, BURST_PERIOD, BURST_BYTES = 1, 0.02, 512 << 10
+
+---@class diagnose.Stored
+---@field format integer
+---@field frequency number of the core, in cycles a second
+---@field trips table<string, diagnose.Trips> by object and header
+---@field threads integer
+
+---@param record { object: string, header: string } a row of a table of loops
+---@return string
+function store.key_of(record)
+  return record.object .. " " .. record.header
+end
+
+---The loop that a row of sample's names.
+---@param part bina.Part
+---@param record { object: string, header: string }
+---@return bina.Loop?
+function store.loop_of(part, record)
+  local block = part:has_copy(record.object)
+    and part:open(record.object):block_at(tonumber(record.header) --[[@as integer]])
+  return block and block.loop or nil
+end
+
+---Only loops that were sampled can matter, so only their counts are kept.
+---@param ctx bina.Context
+---@param part bina.Part
+---@param run userdata
+---@param outcome bina.Outcome
+---@return table<string, diagnose.Trips>
+local function sampled_trips(ctx, part, run, outcome)
+  local trips, positions = bina.json.object({}), {}
+  for position, object in ipairs(outcome.objects) do
+    positions[object.path] = position
+  end
+  for _, record in ipairs(ctx:call("sample", { options = { ["function"] = false, loop = false } }).loops) do
+    local loop = record.innermost and positions[record.object] and store.loop_of(part, record)
+    trips[store.key_of(record)] = loop and native.trips(run, positions[record.object], loop) or nil
+  end
+  return trips
+end
+
+---@param message string
+local function progress(message)
+  if bina.sys.isatty(io.stderr) then
+    io.stderr:write("bina: ", message, "\n")
+  end
+end
+
+---@param ctx bina.Context
+---@param part bina.Part
+---@return integer status
+function store.record(ctx, part)
+  require("cqa.uarch").keep(ctx, part)
+  local memory <close>, finish_memory =
+    require("memprof.store").begin(ctx, { reuse = "sampled", bank_bytes = 0 } --[[@as any]])
+  local sampler <close> = require("sample.native").new({})
+  local stored = { format = FORMAT, frequency = require("calibrate.native").frequency() }
+  progress("running " .. bina.text.clean(ctx.command[1]) .. " once: sampled, with loops counted and bursts traced")
+  local outcome, results = streams.run(ctx, part, {
+    analyses = { memory, native.counter() },
+    addresses = true,
+    follows_data = true,
+    key = "diagnose",
+    sampler = sampler,
+    burst_period = BURST_PERIOD,
+    burst_bytes = BURST_BYTES,
+    inspect = function(run, ended)
+      progress("modelling the loops that took time")
+      require("sample.stored").save(part, sampler:finish())
+      stored.trips, stored.threads = sampled_trips(ctx, part, run, ended), #ended.threads
+    end,
+  })
+  finish_memory(part, outcome, results)
+  part:store("diagnose.run", stored)
+  return outcome.status
+end
+
+---@param part bina.Part
+---@return diagnose.Stored
+function store.load(part)
+  local stored = part:load("diagnose.run")
+  if type(stored) ~= "table" or stored.format ~= FORMAT then
+    bina.fail("%s is not in a format that this bina knows; a newer one may", part:file("diagnose.run.json"))
+  end
+  return stored
+end
+
+return store
