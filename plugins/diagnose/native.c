@@ -112,7 +112,7 @@ static void plan_trips(void *self, bina_plan *plan) {
 }
 
 static void push_nothing(void *self, lua_State *L, const bina_run *run) {
-(void)self, (void)run;
+    (void)self, (void)run;
     lua_pushnil(L);
 }
 

@@ -32,8 +32,7 @@ end
 ---@param record table
 ---@return string
 local function action(record)
-  local fix =
-    record.fix:gsub("^if [^,]*, ", ""):gsub(";.*", ""):gsub(", or .*", ""):gsub(", so .*", "")
+  local fix = record.fix:gsub("^if [^,]*, ", ""):gsub(";.*", ""):gsub(", or .*", ""):gsub(", so .*", "")
   fix = fix:gsub(" on the machine.*", ""):gsub(", and the compiler.*", "")
   local lines = bina.text.wrap(fix, 44)
   return lines[1] .. (lines[2] and " ..." or "")

@@ -270,7 +270,10 @@ void f(int n, int *sum, const int *x) {
       return cells[1]
         and {
           why = ("every iteration writes it to the same address (%s)"):format(Site.places(accesses)),
-          fix = ("accumulate in a local variable, and store it to %s after the loop%s"):format(names or "memory", directive),
+          fix = ("accumulate in a local variable, and store it to %s after the loop%s"):format(
+            names or "memory",
+            directive
+          ),
           results = not is_exact and "rounding changes" or nil,
           cycles = site:cycles_with(accesses, "unload", { widen = site.width, integers = true }),
           data = first,
