@@ -89,13 +89,15 @@ local Engine = {}
 
 ---@param loop bina.Loop
 ---@param detailed? boolean
+---@param rare? table<integer, true> the addresses of blocks that hardly run
 ---@return cqa.LoopResult
-function Engine:loop(loop, detailed) end
+function Engine:loop(loop, detailed, rare) end
 
 ---@param loop bina.Loop
 ---@param edit cqa.Edit
+---@param rare? table<integer, true>
 ---@return number cycles for the work of one present iteration
-function Engine:what_if(loop, edit) end
+function Engine:what_if(loop, edit, rare) end
 
 ---@param loop bina.Loop
 ---@return cqa.Shape

@@ -115,6 +115,7 @@ typedef struct engine {
     step *steps;
     int step_count;
     const bina_loop *loop; /* that the body is a path of, or NULL */
+    int rare;              /* the stack index of a set of its blocks that hardly run, or 0 */
     bool entered;          /* the ENTRY buffer holds what the code before that loop leaves */
     bool unrolled;         /* repeated back to back, with no branch */
     bool placed;           /* its addresses are the real ones */
@@ -145,7 +146,7 @@ bina_regs value_registers(const step *s);
 /* paths.c: the paths that stand for a loop. Gives the weight of one, and its blocks in the PATH buffer. */
 enum { MAX_PATHS = 8 };
 int path_count(const bina_loop *loop);
-double load_path(engine *e, const bina_loop *loop, int index, uint32_t *block_count);
+double load_path(engine *e, int index, uint32_t *block_count);
 
 /* The stages of an estimate, in order. */
 void trace_addresses(engine *e);

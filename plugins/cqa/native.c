@@ -116,12 +116,13 @@ static const bina_loop *enter_loop(engine *e) {
     const bina_loop *loop = bina_check_loop(e->core.lua, 2);
     e->isa = loop->cfg->function->binary->isa;
     e->placed = true;
+    e->rare = lua_istable(e->core.lua, 4) ? 4 : 0;
     return e->loop = loop;
 }
 
-/* engine:loop(loop, detailed) */
+/* engine:loop(loop, detailed, rare) */
 static int estimate_loop(lua_State *L) {
-    engine *e = check_engine(L, 3);
+    engine *e = check_engine(L, 4);
     const bina_loop *loop = enter_loop(e);
     int paths = path_count(loop);
     e->detailed = lua_toboolean(L, 3);
@@ -134,7 +135,7 @@ static int estimate_loop(lua_State *L) {
     for (int i = 0; i < paths; i++) {
         uint32_t blocks;
         estimate result;
-        double weight = load_path(e, loop, i, &blocks);
+        double weight = load_path(e, i, &blocks);
         estimate_body(e, paths <= MAX_SIMULATED_PATHS, &result);
         count_body(e, weight, &sum);
         measure_traffic(e, weight, sum.lane, &moved);
@@ -153,9 +154,9 @@ static int estimate_loop(lua_State *L) {
     return 1;
 }
 
-/* engine:what_if(loop, edits) */
+/* engine:what_if(loop, edits, rare) */
 static int what_if(lua_State *L) {
-    engine *e = check_engine(L, 3);
+    engine *e = check_engine(L, 4);
     luaL_checktype(L, 3, LUA_TTABLE);
     const bina_loop *loop = enter_loop(e);
     int paths = path_count(loop);
@@ -163,7 +164,7 @@ static int what_if(lua_State *L) {
     for (int i = 0; i < paths; i++) {
         uint32_t blocks;
         estimate result;
-        double weight = load_path(e, loop, i, &blocks), factor = edit_body(e, 3);
+        double weight = load_path(e, i, &blocks), factor = edit_body(e, 3);
         estimate_body(e, paths <= MAX_SIMULATED_PATHS, &result);
         cycles += weight * result.cycles / factor;
         total += weight;

@@ -14,8 +14,17 @@ static bool is_fallback(const char *name) {
     return false;
 }
 
-static bool is_rare(const bina_cfg *cfg, uint32_t block) {
+static bool is_marked(const engine *e, uint64_t address) {
+    lua_State *L = e->core.lua;
+    bool marked = lua_rawgeti(L, e->rare, (lua_Integer)address) != LUA_TNIL;
+    lua_pop(L, 1);
+    return marked;
+}
+
+static bool is_rare(const engine *e, uint32_t block) {
+    const bina_cfg *cfg = e->loop->cfg;
     const bina_block *b = &cfg->blocks[block];
+    if (e->rare && is_marked(e, b->address)) return true;
     const bina_range *body = &cfg->function->parts[0];
     if (b->address - body->address >= body->size || b->flags & BINA_BLOCK_LANDING_PAD) return true;
     uint32_t low = 0, high = cfg->call_count;
@@ -30,41 +39,43 @@ static bool is_rare(const bina_cfg *cfg, uint32_t block) {
            is_fallback(cfg->calls[low].name);
 }
 
-static unsigned odds(const bina_loop *loop, const bina_edge *way) {
-    return !bina_loop_has(loop, way->to) ? 0 : is_rare(loop->cfg, way->to) ? 1 : RARE;
+static unsigned odds(const engine *e, const bina_edge *way) {
+    return !bina_loop_has(e->loop, way->to) ? 0 : is_rare(e, way->to) ? 1 : RARE;
 }
 
 /* The odds of all ways out of a block that stay in the loop, or only of those to `next`. */
-static uint64_t odds_from(const bina_loop *loop, uint32_t block, uint32_t next) {
+static uint64_t odds_from(const engine *e, uint32_t block, uint32_t next) {
+    const bina_loop *loop = e->loop;
     const bina_block *b = &loop->cfg->blocks[block];
     uint64_t sum = 0;
     for (const bina_edge *way = &loop->cfg->edges[b->first_out]; way < &loop->cfg->edges[b->first_out + b->out_count];
          way++)
-        if (next == BINA_NONE || way->to == next) sum += odds(loop, way);
+        if (next == BINA_NONE || way->to == next) sum += odds(e, way);
     return sum;
 }
 
-static double likelihood(const bina_loop *loop, const uint32_t *blocks, uint32_t count) {
+static double likelihood(const engine *e, const uint32_t *blocks, uint32_t count) {
     double product = 1;
     for (uint32_t i = 0; i < count; i++) {
-        uint64_t chosen = odds_from(loop, blocks[i], blocks[(i + 1) % count]);
-        if (chosen) product *= (double)chosen / (double)odds_from(loop, blocks[i], BINA_NONE);
+        uint64_t chosen = odds_from(e, blocks[i], blocks[(i + 1) % count]);
+        if (chosen) product *= (double)chosen / (double)odds_from(e, blocks[i], BINA_NONE);
     }
     return product;
 }
 
 /* Walk number `index` of MAX_PATHS. At each branch the walks share out the odds evenly, in an order of its own. */
-static uint32_t walk(const bina_loop *loop, int index, uint32_t *blocks) {
+static uint32_t walk(const engine *e, int index, uint32_t *blocks) {
+    const bina_loop *loop = e->loop;
     const bina_cfg *cfg = loop->cfg;
     uint32_t count = 0, block = loop->header;
     do {
         blocks[count++] = block;
-        uint64_t total = odds_from(loop, block, BINA_NONE), mix = (count + block * 31u) * 0x9e3779b97f4a7c15u >> 32;
+        uint64_t total = odds_from(e, block, BINA_NONE), mix = (count + block * 31u) * 0x9e3779b97f4a7c15u >> 32;
         if (!total) break;
         uint64_t turn = ((uint64_t)index * (mix >> 8 | 1) + mix) % MAX_PATHS;
         uint64_t draw = (2 * turn + 1) * total / MAX_PATHS / 2;
         const bina_edge *way = &cfg->edges[cfg->blocks[block].first_out];
-        for (; draw >= odds(loop, way); way++) draw -= odds(loop, way);
+        for (; draw >= odds(e, way); way++) draw -= odds(e, way);
         block = way->to;
     } while (block != loop->header && count < loop->block_count);
     return count;
@@ -75,12 +86,13 @@ int path_count(const bina_loop *loop) {
     return count && count < MAX_PATHS ? (int)count : MAX_PATHS;
 }
 
-double load_path(engine *e, const bina_loop *loop, int index, uint32_t *block_count) {
+double load_path(engine *e, int index, uint32_t *block_count) {
+    const bina_loop *loop = e->loop;
     uint32_t *blocks = reserve(e, PATH, loop->block_count * sizeof *blocks);
     uint64_t all = loop->block_count == 1 ? 0 : bina_path_count(loop);
     uint32_t count = all && all <= MAX_PATHS ? bina_path(loop, (uint64_t)index, blocks) : 0;
-    double weight = count ? likelihood(loop, blocks, count) : 1;
-    if (!count) count = walk(loop, index, blocks);
+    double weight = count ? likelihood(e, blocks, count) : 1;
+    if (!count) count = walk(e, index, blocks);
     clear_body(e);
     for (uint32_t i = 0; i < count; i++) add_block(e, loop->cfg, blocks[i], blocks[(i + 1) % count]);
     *block_count = count;

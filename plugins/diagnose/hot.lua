@@ -3,7 +3,7 @@ local store = require("diagnose.store")
 
 local hot = {}
 
-local LEAST_SHARE, FEWEST_SAMPLES = 0.002, 4
+local LEAST_SHARE, FEWEST_SAMPLES, WELL_SAMPLED = 0.002, 4, 100
 
 ---@class diagnose.Loop
 ---@field loop bina.Loop
@@ -74,6 +74,33 @@ local function by_loop(traced)
   return rows, findings
 end
 
+---The calls and the long blocks of a well-sampled loop that no sample met. A short block may hide behind the skid.
+---@param loop bina.Loop
+---@param sampled table<integer, true> the addresses of its object that were on a stack
+---@return table<integer, true>
+local function rare_blocks(loop, sampled)
+  local rare = {}
+  for block in loop:blocks() do
+    local met = false
+    for insn in block:instructions() do
+      met = met or sampled[insn.address]
+    end
+    rare[block.address] = not met and (block.instruction_count >= 10 or block:count({ class = "call" }) > 0) or nil
+  end
+  return rare
+end
+
+---@param sampled bina.Records
+---@return table<string, table<integer, true>> by object, the instructions that hold over a trace of the time
+local function sampled_addresses(sampled)
+  local addresses = {}
+  for _, record in ipairs(sampled.instructions) do
+    addresses[record.object] = addresses[record.object] or {}
+    addresses[record.object][tonumber(record.address)] = record.share > 0 or record.share_with_callees >= 0.005 or nil
+  end
+  return addresses
+end
+
 ---@param ctx bina.Context
 ---@param analyst cqa.Analyst
 ---@param sampled bina.Records
@@ -82,7 +109,7 @@ end
 function hot.loops(ctx, analyst, sampled, traced)
   local trips, frequency = all_trips(ctx.parts)
   local rows, findings = by_loop(traced)
-  local total, loops = hot.run_seconds(sampled), {}
+  local total, loops, addresses = hot.run_seconds(sampled), {}, sampled_addresses(sampled)
   for _, record in ipairs(sampled.loops) do
     local counted, seconds = trips[store.key_of(record)] or {}, record.charged * sampled.cpu_seconds
     local share, loop = math.min(1, seconds / (counted.threads or 1) / total), nil
@@ -91,6 +118,7 @@ function hot.loops(ctx, analyst, sampled, traced)
     end
     if loop then
       local samples = record.charged * sampled.samples
+      analyst.rare[loop] = samples >= WELL_SAMPLED and rare_blocks(loop, addresses[record.object] or {}) or nil
       loops[#loops + 1] = {
         loop = loop,
         object = record.object,

@@ -13,6 +13,16 @@ local function saves_more(a, b)
   return a.saves > b.saves or a.saves == b.saves and a.id < b.id
 end
 
+---What the model leaves out that could slow this loop.
+---@param estimate cqa.Estimate
+---@return string
+local function waits_for(estimate)
+  local causes = {}
+  causes[#causes + 1] = estimate.traffic.indirect + estimate.traffic.far_lines > 0 and "scattered data" or nil
+  causes[#causes + 1] = estimate.analyst.engine:shape(estimate.loop).data_branches[1] and "mispredicted branches" or nil
+  return causes[1] and "likely slowed by " .. table.concat(causes, " or ") or "slower than its model"
+end
+
 ---Why a hot loop has no finding, and whether that is as it should be.
 ---@param each diagnose.Loop
 ---@param verdict string? cqa's
@@ -23,11 +33,11 @@ local function verdict_on(each, verdict)
     return estimate and "it calls functions" or "the work around its inner loops", false
   elseif each.cycles and each.cycles > 1.6 * estimate.cycles and estimate.levels.RAM > 1.3 * estimate.cycles then
     local streams = estimate.traffic.indirect == 0 and estimate.traffic.far_lines == 0
-    return streams and "it streams from memory" or "it waits for scattered data", streams
+    return streams and "it streams from memory" or waits_for(estimate), streams
   elseif verdict == "nothing to do" or verdict == "hand-tuned" then
     return verdict == "hand-tuned" and verdict or "a true recurrence", true
   elseif each.cycles and each.cycles > 1.6 * estimate.cycles then
-    return estimate.traffic.indirect > 0 and "it waits for scattered data" or "slower than its model", false
+    return waits_for(estimate), false
   end
   return estimate.counts.packed > 0 and "already vectorized" or "bound by " .. estimate.bound,
     estimate.counts.packed > 0
@@ -90,7 +100,9 @@ local function summary(ctx, sampled, loops, findings)
     100 * math.min(in_loops, 1),
     bina.text.plural(#loops, "loop")
   )
-  if saved < 0.02 then
+  if sampled.too_short then
+    return name .. " ran too briefly to tell where its time goes."
+  elseif saved < 0.02 then
     return start .. " No fix that bina knows would save 2%."
   end
   local all, first = 1 / (1 - math.min(saved, 0.98)), 1 / (1 - math.min(findings[1].saves, 0.98))
@@ -116,7 +128,10 @@ local function notes_on(ctx, sampled, traced)
   }
   for _, category in ipairs(bina.keys(where)) do
     local share = sampled.categories[category]
-    notes[#notes + 1] = share >= 0.1 and ("%s of the CPU time goes %s"):format(percent(share), where[category]) or nil
+    notes[#notes + 1] = share >= 0.1
+        and not sampled.too_short
+        and ("%s of the CPU time goes %s"):format(percent(share), where[category])
+      or nil
   end
   if store.load(ctx.parts[1]).threads > 1 and (traced.topology or require("common.topology").read()).nodes > 1 then
     notes[#notes + 1] = "bursts cannot show which thread first touched each page; `bina -m numa` does"
@@ -159,6 +174,7 @@ return {
   examples = { "bina -- ./app 100", "bina -m diagnose -v bina.out", "mpirun -n 4 bina -- ./app" },
   options = {
     no_report = { help = "write no report.html" },
+    max_instructions = { default = 20000, help = "how much code the report holds" },
     hints = { value = "FILE", many = true, help = "add the hints of a Lua file" },
   },
   tables = { { "findings", sort = "saves" }, { "loops", sort = "share", all = true } },

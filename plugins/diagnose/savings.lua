@@ -141,7 +141,10 @@ local function one_for_each_cause(candidates)
   local best, kept = {}, {}
   for _, finding in ipairs(candidates) do
     local cause = CAUSE_OF[finding.id] or finding.id
-    if finding.factor > 1.02 and (not best[cause] or (RANK[finding.id] or 0) < (RANK[best[cause].id] or 0)) then
+    if
+      finding.factor > (finding.level == "hint" and 1.2 or 1.02)
+      and (not best[cause] or (RANK[finding.id] or 0) < (RANK[best[cause].id] or 0))
+    then
       best[cause] = finding
     end
   end

@@ -4,7 +4,7 @@ local streams = require("common.streams")
 
 local store = {}
 
-local FORMAT, BURST_PERIOD, BURST_BYTES = 1, 0.02, 512 << 10
+local FORMAT, BURST_PERIOD, BURST_BYTES = 1, 0.04, 512 << 10
 
 ---@class diagnose.Stored
 ---@field format integer

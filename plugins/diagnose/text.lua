@@ -13,9 +13,10 @@ end
 ---@param record table
 ---@return string
 local function where(record)
-  local name = bina.text.name(record["function"] or ""):gsub("%._omp_fn.*", ""):gsub("%(.*", "")
-  name = #name > 28 and "..." .. name:sub(-25) or name
-  return record.file and ("%s %s"):format(bina.text.source(record), name) or bina.text.name(record.loop or record.id)
+  local name = bina.text.name(record.file and record["function"] or record.loop or record.id)
+  name = name:gsub("%._omp_fn.*", ""):gsub("%b()", "")
+  name = (utf8.len(name) or 0) > 30 and "..." .. name:sub(utf8.offset(name, -27)) or name
+  return record.file and ("%s %s"):format(bina.text.source(record), name) or name
 end
 
 ---@param record table
