@@ -1,6 +1,8 @@
 /* bina.open, and the handle of a binary. */
 #include "handle.h"
 
+#include <string.h>
+
 static int open_file(lua_State *L) {
     const char *path = luaL_checkstring(L, 1), *known_as = luaL_optstring(L, 3, path);
     bina_error error;
@@ -89,6 +91,18 @@ static int find_function(lua_State *L) {
     return 1;
 }
 
+static int functions_containing(lua_State *L) {
+    handle h = host_check(L, 1, HANDLE_BINARY);
+    const char *text = luaL_checkstring(L, 2);
+    lua_newtable(L);
+    for (uint32_t i = 0; i < h.binary->function_count; i++) {
+        if (!strstr(h.binary->functions[i].name, text)) continue;
+        host_push_function(L, &h, &h.binary->functions[i]);
+        host_append(L);
+    }
+    return 1;
+}
+
 static int find_in_graph(lua_State *L, handle_kind kind, uint32_t (*find)(const bina_cfg *, uint64_t)) {
     handle h = host_check(L, 1, HANDLE_BINARY);
     uint64_t address = (uint64_t)luaL_checkinteger(L, 2);
@@ -141,6 +155,7 @@ void bind_binary(lua_State *L) {
     };
     host_add_fields(L, HANDLE_BINARY, fields);
     host_extend(L, HANDLE_BINARY, methods);
-    host_add_library(L, "_host", (luaL_Reg[]){{"open", open_file}, {0}});
+    host_add_library(L, "_host",
+                     (luaL_Reg[]){{"open", open_file}, {"functions_containing", functions_containing}, {0}});
     luaL_setfuncs(L, (luaL_Reg[]){{"threads", threads}, {0}}, 0);
 }

@@ -78,7 +78,7 @@ end
 ---@param binary? bina.Binary
 ---@return fun(): bina.Function?
 function Context:functions(binary)
-  local all, selection, last = (binary or self.binary):functions(), self.selection, nil
+  local all, selection, last = self.selection:candidates(binary or self.binary), self.selection, nil
   local narrows, streaming = selection:narrows(), self.plugin.streaming
   return function()
     for fn in all do

@@ -238,7 +238,7 @@ function Part:see_through_wrapper()
       best, largest = path, size
     end
   end
-  self:take_program(best or self.program)
+  self:take_program(best or assert(self.program))
 end
 
 --- Starts the part of a program that is about to run.

@@ -13,16 +13,26 @@ local ADDED_WORDS = "std allocator basic_string basic_istream basic_ostream basi
 ---@field tried boolean?
 ---@field matched boolean?
 ---@field test function of a function: for -f whether it matches, for -l the list of its loops that do
+---@field candidates selection.Candidates?
+
+--- Narrows a huge binary quickly to the functions that could match.
+---@alias selection.Candidates fun(binary: bina.Binary): bina.Function[]
 
 --- A test for a function by its symbol, an alias, its source name with or without scope and parameters, or an address.
 ---@param glob string
 ---@return fun(fn: bina.Function): boolean
+---@return selection.Candidates
 local function function_test(glob)
   local address, needle, aliased = glob:find("^0[xX]%x+$") and tonumber(glob), "", {}
   for word in glob:gsub("%b[]", " "):gmatch("%f[%w_][%a_][%w_]*") do
     needle = #word > #needle and not ADDED_WORDS:find(word, 1, true) and word or needle
   end
-  return function(fn)
+  local function candidates(binary)
+    local functions = address and {} or bina._host.functions_containing(binary, needle)
+    functions[#functions + 1] = binary:func(address or glob)
+    return functions
+  end
+  local function test(fn)
     local binary, name = fn.binary, fn.name
     if aliased[binary] == nil then
       aliased[binary] = binary:func(address or glob) or false
@@ -35,14 +45,17 @@ local function function_test(glob)
     local is_clone = not aliased[binary] and match(glob .. ".[a-z_]*", spelt)
     return is_clone or match(glob, name) or glob == spelt or match(glob, spelt) or match("*::" .. glob, spelt)
   end
+  return test, candidates
 end
 
 ---@param address integer
 ---@return fun(fn: bina.Function): bina.Loop[]
+---@return selection.Candidates
 local function address_test(address)
-  return function(fn)
+  local function test(fn)
     return { fn.binary:func(address) == fn and (fn.binary:block_at(address) or {}).loop or nil }
   end
+  return test, select(2, function_test(bina.hex(address)))
 end
 
 --- The loops whose statement is on a line; failing that, the innermost ones that have code from it.
@@ -80,10 +93,11 @@ end
 ---@param owner string
 ---@param number string
 ---@return fun(fn: bina.Function): bina.Loop[]
+---@return selection.Candidates
 local function id_test(owner, number)
   local library, rest = owner:match("^([^:]+:)([^:].*)$")
-  local is_owner = function_test((rest or owner):match("@(0x%x+)$") or rest or owner)
-  return function(fn)
+  local is_owner, candidates = function_test((rest or owner):match("@(0x%x+)$") or rest or owner)
+  local function test(fn)
     for loop in is_owner(fn) and fn:loops() or bina.each({}) do
       if loop.id:match("%d+$") == number and (not library or loop.id:sub(1, #library) == library) then
         return { loop }
@@ -91,19 +105,23 @@ local function id_test(owner, number)
     end
     return {}
   end
+  return test, candidates
 end
 
 ---@param text string
 ---@return fun(fn: bina.Function): bina.Loop[]
+---@return selection.Candidates?
 local function loop_test(text)
   local file, line = text:match("^(.+):(%d+)$")
   local owner, number = text:match("^(.+)%.(%d+)$")
-  if not (file or owner or text:find("^0[xX]%x+$")) then
+  if file then
+    return line_test(file, tonumber(line) --[[@as integer]])
+  elseif owner then
+    return id_test(owner, number)
+  elseif not text:find("^0[xX]%x+$") then
     bina.misuse("-l %s: name a loop by its id (smooth.2), its line (pic.c:79) or an address (0x26b8)", text)
   end
-  return file and line_test(file, tonumber(line) --[[@as integer]])
-    or owner and id_test(owner, number)
-    or address_test(tonumber(text) --[[@as integer]])
+  return address_test(tonumber(text) --[[@as integer]])
 end
 
 ---@class bina.Selection
@@ -120,10 +138,12 @@ Selection.__index = Selection
 function Selection.new(options)
   local self = setmetatable({ by_function = {}, by_loop = {}, found = {} }, Selection)
   for i, text in ipairs(options["function"] or {}) do
-    self.by_function[i] = { option = "-f", text = text, test = function_test(text) }
+    local test, candidates = function_test(text)
+    self.by_function[i] = { option = "-f", text = text, test = test, candidates = candidates }
   end
   for i, text in ipairs(options.loop or {}) do
-    self.by_loop[i] = { option = "-l", text = text, test = loop_test(text) }
+    local test, candidates = loop_test(text)
+    self.by_loop[i] = { option = "-l", text = text, test = test, candidates = candidates }
   end
   return self
 end
@@ -132,6 +152,26 @@ end
 ---@return boolean
 function Selection:narrows()
   return #self.by_function + #self.by_loop > 0 or self.only ~= nil
+end
+
+--- The functions that are worth testing, in address order.
+---@param binary bina.Binary
+---@return fun(): bina.Function?
+function Selection:candidates(binary)
+  local selectors, by_address, functions = self.by_function[1] and self.by_function or self.by_loop, {}, {}
+  for _, selector in ipairs(selectors) do
+    if not selector.candidates then
+      return binary:functions()
+    end
+    selector.tried = true
+    for _, fn in ipairs(selector.candidates(binary)) do
+      by_address[fn.address] = fn
+    end
+  end
+  for i, address in ipairs(bina.keys(by_address)) do
+    functions[i] = by_address[address]
+  end
+  return selectors[1] and bina.each(functions) or binary:functions()
 end
 
 --- The set of the loops that -l names in a function, or false.

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_TEXT = 256, LONGEST_LINE = 512, ADDRESS_COLUMN = 8, BYTES_SHOWN = 8 };
+enum { RECENT_BITS = 13, LONGEST_TEXT = 256, LONGEST_LINE = 512, ADDRESS_COLUMN = 8, BYTES_SHOWN = 8 };
 
 static int by_address(const void *left, const void *right) {
     const label *a = left, *b = right;
@@ -146,6 +146,33 @@ static void mark_source(page *p, uint64_t address) {
     p->marks[p->mark_count++] = (mark){p->size, location};
 }
 
+/* Most instructions are among a few thousand common ones, and copying a text costs a tenth of printing it. */
+static size_t print_remembered(const listing *self, const bina_op *op, const uint8_t *bytes, char *out) {
+    typedef struct remembered {
+        uint64_t key;
+        const bina_isa *isa;
+        uint8_t length;
+        char text[47];
+    } remembered;
+    static _Thread_local remembered recent[1 << RECENT_BITS];
+    const bina_isa *isa = self->binary->isa;
+    if (op->size >= sizeof(uint64_t) || op->flow != BINA_FLOW_NEXT ||
+        (op->operand_count && op->operands[0].kind == BINA_TARGET))
+        return bina_print(isa, bytes, op->size, op->address, self->syntax, out, LONGEST_TEXT);
+    uint64_t key = (uint64_t)op->size << 1 | self->syntax;
+    for (int i = 0; i < op->size; i++) key |= (uint64_t)bytes[i] << 8 * (i + 1);
+    remembered *slot = &recent[key * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS)];
+    if (slot->key == key && slot->isa == isa) {
+        memcpy(out, slot->text, sizeof slot->text);
+        return slot->length;
+    }
+    size_t length = bina_print(isa, bytes, op->size, op->address, self->syntax, out, LONGEST_TEXT);
+    if (length > sizeof slot->text) return length;
+    *slot = (remembered){key, isa, (uint8_t)length};
+    memcpy(slot->text, out, length);
+    return length;
+}
+
 typedef void insn_writer(page *p, const bina_op *op, const uint8_t *bytes, bina_ctx *ctx);
 
 static void write_line(page *p, const bina_op *op, const uint8_t *bytes, bina_ctx *unused) {
@@ -168,7 +195,7 @@ static void write_line(page *p, const bina_op *op, const uint8_t *bytes, bina_ct
         out = out > column ? out - 1 : column;
         *out++ = '\t';
     }
-    out += bina_print(self->binary->isa, bytes, op->size, op->address, self->syntax, out, LONGEST_TEXT);
+    out += print_remembered(self, op, bytes, out);
     p->size = (size_t)(out - p->text);
     for (const bina_operand *operand = op->operands; operand < op->operands + op->visible_count; operand++)
         if (operand->kind == BINA_TARGET || operand->flags & BINA_PC_RELATIVE) put_reference(p, operand);

@@ -56,6 +56,13 @@ local function views_of(plugin)
   return views
 end
 
+--- Whether a folder has two builds or two timed runs, and not just different modules' views of one.
+---@param folder string
+---@return boolean
+local function has_two_alike(folder)
+  return #results.runs(folder) > #results.newest(folder) or #results.runs(folder, "sample") > 1
+end
+
 --- One module's failure costs its pages, and not the report.
 ---@param ctx bina.Context
 ---@param index table
@@ -83,7 +90,7 @@ function gather.index(ctx, given)
   for _, plugin in ipairs(all) do
     local name = assert(plugin.name)
     local has_run = plugin.record and ctx:has(name)
-    local compares = name == "diff" and ctx.folder and #results.runs(ctx.folder) > 1
+    local compares = name == "diff" and ctx.folder and has_two_alike(ctx.folder)
     if has_run or named[plugin] or plugin.report and not plugin.record and name ~= "diff" then
       given[name] = given[name] or gather.try(ctx, index, named[plugin] or name)
     elseif compares and not given.diff then

@@ -1,29 +1,51 @@
 // Phases by code and by memory, and MICA's traits.
+import { groups } from "d3";
+import { bars } from "../charts/bars.js";
 import { space } from "../charts/space.js";
 import { timeline } from "../charts/timeline.js";
-import { card, h, missing, note, tiles } from "../dom.js";
+import { card, grid, h, missing, note, tiles } from "../dom.js";
 import * as format from "../format.js";
-import { moduleCards, recordTable } from "./records.js";
+import { table } from "../table.js";
 
 /** @typedef {import("../data.js").Report} Report */
 /** @typedef {import("../data.js").Row} Row */
 
+/** @param {Row[]} [parts] */
+const topOf = (parts = []) => parts.slice(0, 2).map(({ name, share }) => `${format.shorten(name, 20)} ${Math.round(100 * share)}%`).join(", ");
+
+/** @type {import("../table.js").Column[]} */
+const PHASE_COLUMNS = [
+  { key: "label", title: "Phase" },
+  { key: "weight", bar: true, help: "Its share of the run's instructions" },
+  { key: "point", title: "Representative", help: "The interval nearest to its centre" },
+  { key: "working_set" },
+  { key: "loops", title: "Top loops", value: (phase) => topOf(phase.loops) },
+  { key: "arrays", title: "Top arrays", value: (phase) => topOf(phase.arrays) },
+];
+
+/** @type {Record<string, string>} */
+const ANALYSES = { ilp: "Parallelism by window", itypes: "Instruction mix", ppm: "Branches", reg: "Registers", stride: "Strides", memfootprint: "Footprint", memstackdist: "Reuse distance" };
+
 /**
- * @param {Report} report
- * @param {Row} records
+ * One chart for each analysis and unit.
+ * @param {Row[]} traits
  */
-function phaseCards(report, records) {
+const traitCards = (traits) =>
+  groups(traits, ({ analysis, per }) => `${analysis} ${per}`).map(([, same]) => {
+    const [{ analysis, per }] = same;
+    const rows = same.map(({ name, value }) => ({ name: name.replaceAll("_", " "), values: [value ?? 0] }));
+    return card(ANALYSES[analysis] ?? analysis, bars(per ? `For each ${per}` : "Count", rows));
+  });
+
+/** @param {Row} records */
+function phaseCards(records) {
   const kinds = [
     ["By code (BBV)", records.bbv],
     ["By memory (MV)", records.mv],
   ].filter(([, kind]) => kind?.labels?.length);
   if (!kinds.length) return [note("The run was too short to have phases.")];
   const spaces = kinds.map(([name, kind]) => {
-    const chosen = new Set(
-      kind.points.map(
-        /** @param {Row | number} point */ (point) => (typeof point === "number" ? point : point.interval),
-      ),
-    );
+    const chosen = new Set(kind.points);
     return (
       kind.coordinates &&
       card(
@@ -49,7 +71,7 @@ function phaseCards(report, records) {
     h("div.pair", {}, spaces),
     ...kinds.map(
       ([name, kind]) =>
-        kind.phases?.length > 0 && card(`The phases ${name.replace("By", "by")}`, recordTable(report, kind.phases)),
+        kind.phases?.length > 0 && card(`The phases ${name.replace("By", "by")}`, table(PHASE_COLUMNS, kind.phases, { sort: "weight" })),
     ),
   ];
 }
@@ -58,9 +80,9 @@ function phaseCards(report, records) {
 export function phases(report) {
   const { phases: records, mica } = report.modules;
   return [
-    ...(records ? phaseCards(report, records) : [missing("phases", "bina -m phases -- PROGRAM ARGS")]),
+    ...(records ? phaseCards(records) : [missing("phases", "bina -m phases -- PROGRAM ARGS")]),
     ...(mica
-      ? [h("h2.section", {}, "Traits (MICA)"), ...moduleCards(report, "mica")]
+      ? [h("h2.section", {}, "Traits (MICA)"), grid(traitCards(mica.traits))]
       : [missing("traits of the workload", "bina -m mica -- PROGRAM ARGS")]),
   ];
 }

@@ -102,7 +102,7 @@ export function declaredCards(report, name) {
  * @param {Report} report
  * @param {string} name
  */
-export function moduleCards(report, name) {
+function moduleCards(report, name) {
   const records = report.modules[name] ?? {};
   const shown = new Set(report.views[name]?.filter((view) => !view.chart).map((view) => view.table));
   const tables = Object.entries(records).filter(([key, rows]) => !shown.has(key) && rows?.[0]?.constructor === Object);
