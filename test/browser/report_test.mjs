@@ -128,29 +128,49 @@ view(
   },
 );
 
-view("the memory and phase pages draw a real run, and the vectors turn", "traced.html", "memory", async (page) => {
-  for (const title of ["Topology", "Sizes", "Reads and writes", "Unused by a thread", "First touch", "Reuse distance"])
-    await page.waitForSelector(`h2:text-is("${title}")`);
-  await page.selectOption("select", { label: "field (512 KiB)" });
-  await page.waitForURL(/array=/);
-  await page.keyboard.press("5");
-  const first = () => page.getAttribute(".turnable .chosen", "transform");
-  const start = await first();
-  await page.press(".turnable", "ArrowRight");
-  assert.notEqual(await first(), start);
-  await page.waitForSelector("h2:text-is('Instruction mix')");
-}, () => {
-  for (const module of ["numa", "memprof", "phases", "mica"]) bina("-m", module, "-o", "traced", "--only", "app", "--", "./app", "3");
-  bina("-m", "report", "traced", "-o", "traced.html");
-});
+view(
+  "the memory and phase pages draw a real run, and the vectors turn",
+  "traced.html",
+  "memory",
+  async (page) => {
+    for (const title of [
+      "Topology",
+      "Sizes",
+      "Reads and writes",
+      "Unused by a thread",
+      "First touch",
+      "Reuse distance",
+    ])
+      await page.waitForSelector(`h2:text-is("${title}")`);
+    await page.selectOption("select", { label: "field (512 KiB)" });
+    await page.waitForURL(/array=/);
+    await page.keyboard.press("5");
+    const first = () => page.getAttribute(".turnable .chosen", "transform");
+    const start = await first();
+    await page.press(".turnable", "ArrowRight");
+    assert.notEqual(await first(), start);
+    await page.waitForSelector("h2:text-is('Instruction mix')");
+  },
+  () => {
+    for (const module of ["numa", "memprof", "phases", "mica"])
+      bina("-m", module, "-o", "traced", "--only", "app", "--", "./app", "3");
+    bina("-m", "report", "traced", "-o", "traced.html");
+  },
+);
 
-view("two builds are compared", "two.html", "compare", async (page) => {
-  assert.match(await page.textContent(".verdict"), /slower, by the model/);
-  assert.match(await page.textContent("tr:has(a:text-is('push.1'))"), /slower/);
-}, () => {
-  run("gcc", "-O3", "-fno-tree-vectorize", "-g", "particles.c", "-o", "scalar", "-lm");
-  bina("-m", "report", "app", "scalar", "-o", "two.html");
-});
+view(
+  "two builds are compared",
+  "two.html",
+  "compare",
+  async (page) => {
+    assert.match(await page.textContent(".verdict"), /slower, by the model/);
+    assert.match(await page.textContent("tr:has(a:text-is('push.1'))"), /slower/);
+  },
+  () => {
+    run("gcc", "-O3", "-fno-tree-vectorize", "-g", "particles.c", "-o", "scalar", "-lm");
+    bina("-m", "report", "app", "scalar", "-o", "two.html");
+  },
+);
 
 const MARKUP = "</script><img><script>alert(1)</script>";
 

@@ -22,7 +22,11 @@ export const times = (value) => `${value.toFixed(1)}×`;
 
 /** @type {Format} */
 export const number = (value) =>
-  Number.isInteger(value) || Math.abs(value) >= 1000 ? count(value) : Math.abs(value) < 1e-4 ? "<0.0001" : String(Number(value.toPrecision(3)));
+  Number.isInteger(value) || Math.abs(value) >= 1000
+    ? count(value)
+    : Math.abs(value) < 1e-4
+      ? "<0.0001"
+      : String(Number(value.toPrecision(3)));
 
 /** @type {Format} */
 export function bytes(value) {

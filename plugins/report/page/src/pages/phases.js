@@ -11,7 +11,11 @@ import { table } from "../table.js";
 /** @typedef {import("../data.js").Row} Row */
 
 /** @param {Row[]} [parts] */
-const topOf = (parts = []) => parts.slice(0, 2).map(({ name, share }) => `${format.shorten(name, 20)} ${Math.round(100 * share)}%`).join(", ");
+const topOf = (parts = []) =>
+  parts
+    .slice(0, 2)
+    .map(({ name, share }) => `${format.shorten(name, 20)} ${Math.round(100 * share)}%`)
+    .join(", ");
 
 /** @type {import("../table.js").Column[]} */
 const PHASE_COLUMNS = [
@@ -24,7 +28,15 @@ const PHASE_COLUMNS = [
 ];
 
 /** @type {Record<string, string>} */
-const ANALYSES = { ilp: "Parallelism by window", itypes: "Instruction mix", ppm: "Branches", reg: "Registers", stride: "Strides", memfootprint: "Footprint", memstackdist: "Reuse distance" };
+const ANALYSES = {
+  ilp: "Parallelism by window",
+  itypes: "Instruction mix",
+  ppm: "Branches",
+  reg: "Registers",
+  stride: "Strides",
+  memfootprint: "Footprint",
+  memstackdist: "Reuse distance",
+};
 
 /**
  * One chart for each analysis and unit.
@@ -71,7 +83,8 @@ function phaseCards(records) {
     h("div.pair", {}, spaces),
     ...kinds.map(
       ([name, kind]) =>
-        kind.phases?.length > 0 && card(`The phases ${name.replace("By", "by")}`, table(PHASE_COLUMNS, kind.phases, { sort: "weight" })),
+        kind.phases?.length > 0 &&
+        card(`The phases ${name.replace("By", "by")}`, table(PHASE_COLUMNS, kind.phases, { sort: "weight" })),
     ),
   ];
 }
