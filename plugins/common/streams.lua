@@ -12,7 +12,7 @@ local streams = {}
 ---@field untraced boolean? only the analyses' own probes
 ---@field follows_data boolean? allocations and synchronization too, in their order
 ---@field key string? names the analyses' own probes, for the cache
----@field sampler userdata? samples the run too
+---@field sampler sample.Sampler? samples the run too
 ---@field burst_period number? trace only `burst_bytes` of events, so many seconds apart
 ---@field burst_bytes integer?
 ---@field inspect? fun(run: userdata, outcome: bina.Outcome) called once the program has ended, while its counters live

@@ -1,4 +1,4 @@
--- What each fix would save of the run's time: a loop's measured share and cycles, with the model's cycles after the fix.
+-- What each fix would save of the run's time, from a loop's measured share and cycles and the model's cycles after it.
 local levels = require("cqa.levels")
 local review = require("cqa.review")
 
@@ -23,8 +23,8 @@ end
 local TYPICAL = { ["rounding-call"] = 4, ["call-in-loop"] = 3, x87 = 3, ["libm-call"] = 1.5, spills = 1.15 }
 -- Hints that are too unsure on a file alone, but not once a run has shown that the loop is hot.
 local PROMOTED = " call-in-loop not-vectorized maybe-alias address-arithmetic divider-bound "
-local VECTORIZING =
-  " not-vectorized maybe-alias serial-reduction narrow-vectors prefer-512 errno-sqrt few-accumulators memory-accumulator "
+local VECTORIZING = " not-vectorized maybe-alias serial-reduction narrow-vectors "
+  .. "prefer-512 errno-sqrt few-accumulators memory-accumulator "
 -- A loop this much slower than its model waits for something else than its instructions.
 local WAITS = 1.6
 

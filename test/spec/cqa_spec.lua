@@ -46,7 +46,8 @@ describe("cqa", function()
 
   it("shows the listing, the chain, rates and what-ifs with -v", function()
     local text = support.cli({ "-m", "cqa", "--uarch", "skylake", "-f", "energy", "-v", app() }).out
-    for _, part in ipairs({ "%*  addss .* p01 +4", "chain %* +addss 4", "8 FLOP, 16 B loaded", "of peak", "fully vec" }) do
+    local parts = { "%*  addss .* p01 +4", "chain %* +addss 4", "8 FLOP, 16 B loaded", "of peak", "fully vec" }
+    for _, part in ipairs(parts) do
       assert.matches(part, text)
     end
   end)

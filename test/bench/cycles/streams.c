@@ -1,5 +1,9 @@
 /* Streaming kernels over BYTES of data in all. Each is position-independent and needs no constant from memory, so that
  * its bytes can be timed on their own. */
+#ifndef BYTES
+#define BYTES (1 << 20)
+#endif
+
 #define KERNEL(name, arrays, statement)                                                                                \
     void name(long passes, double *data) {                                                                             \
         enum { N = BYTES / 8 / (arrays) / 64 * 64, APART = N + 136 };                                                  \
