@@ -27,7 +27,7 @@
 ---@field bound string
 ---@field bounds table<string, number>
 ---@field busiest integer the set of ports behind the port bound
----@field erratum boolean
+---@field erratum? true
 ---@field groups? number issue groups of an in-order core
 ---@field weight number
 ---@field blocks integer[] if the loop has several paths

@@ -1,28 +1,6 @@
 /* Hands Lua the detail behind an estimate: the critical chain, and each instruction's uops. */
 #include "engine.h"
-
-static void set_number(lua_State *L, const char *key, double value) {
-    lua_pushnumber(L, value);
-    lua_setfield(L, -2, key);
-}
-
-static void set_integer(lua_State *L, const char *key, uint64_t value) {
-    lua_pushinteger(L, (lua_Integer)value);
-    lua_setfield(L, -2, key);
-}
-
-static void set_text(lua_State *L, const char *key, const char *text) {
-    lua_pushstring(L, text);
-    lua_setfield(L, -2, key);
-}
-
-static void set_flag(lua_State *L, const char *key, bool value) {
-    if (!value) return;
-    lua_pushboolean(L, true);
-    lua_setfield(L, -2, key);
-}
-
-static void append(lua_State *L) { lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1); }
+#include "fields.h"
 
 static void push_link(const engine *e, const node *n, const edge *in, double latency) {
     const step *s = &e->steps[n->step];

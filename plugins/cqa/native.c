@@ -1,9 +1,9 @@
 /* The engine as a Lua module. lua/types/cqa.lua documents each call. */
 #include "engine.h"
+#include "fields.h"
 
 #include <bina/plugin.h>
 #include <cpuid.h>
-#include <lauxlib.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,11 +14,6 @@ enum { MAX_SIMULATED_PATHS = 4 };
 static const char *const bound_names[BOUND_COUNT] = {
     "recurrence", "divider",     "ports",     "stores",  "forwarding", "transitions", "issue",
     "branches",   "loop-buffer", "uop-cache", "decoder", "predecoder", "rob",         "scheduler"};
-
-static void set_number(lua_State *L, const char *key, double value) {
-    lua_pushnumber(L, value);
-    lua_setfield(L, -2, key);
-}
 
 static const bina_isa *check_isa(lua_State *L, int index) {
     const bina_isa *isa = bina_isa_named(luaL_checkstring(L, index));
@@ -53,10 +48,8 @@ static void push_counts(const engine *e, const counts *c, double weight) {
     if (c->name > 0 || e->detailed) set_number(L, #name, c->name / weight);
     COUNTS(SET)
 #undef SET
-    lua_pushinteger(L, c->width);
-    lua_setfield(L, -2, "width");
-    lua_pushinteger(L, c->element);
-    lua_setfield(L, -2, "element");
+    set_integer(L, "width", c->width);
+    set_integer(L, "element", c->element);
     lua_setfield(L, -2, "counts");
 }
 
@@ -75,12 +68,9 @@ static void push_estimate(const engine *e, const estimate *result) {
     set_number(L, "cycles", result->cycles);
 
     if (e->core.in_order) set_number(L, "groups", result->groups);
-    lua_pushstring(L, bound_names[result->bound]);
-    lua_setfield(L, -2, "bound");
-    lua_pushinteger(L, result->busiest);
-    lua_setfield(L, -2, "busiest");
-    lua_pushboolean(L, result->erratum);
-    lua_setfield(L, -2, "erratum");
+    set_text(L, "bound", bound_names[result->bound]);
+    set_integer(L, "busiest", result->busiest);
+    set_flag(L, "erratum", result->erratum);
     lua_createtable(L, 0, 8);
     for (bound b = 0; b < BOUND_COUNT; b++)
         if (result->bounds[b] > 0) set_number(L, bound_names[b], result->bounds[b]);
@@ -107,8 +97,7 @@ static void push_traffic(lua_State *L, traffic moved, const counts *c, double we
     set_number(L, "streamed", moved.streamed / weight);
     set_number(L, "far_lines", moved.far_lines / weight);
     set_number(L, "indirect", moved.indirect / weight);
-    lua_pushinteger(L, moved.elements ? moved.elements : c->lane && c->width ? c->width / c->lane : 1);
-    lua_setfield(L, -2, "elements");
+    set_integer(L, "elements", moved.elements ? moved.elements : c->lane && c->width ? c->width / c->lane : 1);
     lua_setfield(L, -2, "traffic");
 }
 

@@ -1,7 +1,7 @@
 /* What stands between a loop and vector code: the values that it carries, and the branches that depend on data. */
 #include "engine.h"
+#include "fields.h"
 
-#include <lauxlib.h>
 #include <string.h>
 
 enum { MAX_CARRIED = 64 };
@@ -33,14 +33,9 @@ static void spread(const graph *g, uint8_t mark, bool forward) {
     }
 }
 
-static void set_flag(lua_State *L, const char *key, bool value) {
-    lua_pushboolean(L, value);
-    lua_setfield(L, -2, key);
-}
-
 static void append_address(lua_State *L, const graph *g, uint32_t insn) {
     lua_pushinteger(L, (lua_Integer)g->loop->cfg->insns[insn].address);
-    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+    append(L);
 }
 
 static bool is_member(const graph *g, uint32_t insn) { return (g->marks[insn] & MEMBER) == MEMBER; }
@@ -93,12 +88,9 @@ static void push_cycle(lua_State *L, const graph *g) {
         flags |= op.flags;
     }
     lua_setfield(L, -2, "addresses");
-    lua_pushstring(L, reduces && operations ? "reduction" : "recurrence");
-    lua_setfield(L, -2, "kind");
-    lua_pushstring(L, bina_class_name(class_));
-    lua_setfield(L, -2, "class");
-    lua_pushinteger(L, operations);
-    lua_setfield(L, -2, "operations");
+    set_text(L, "kind", reduces && operations ? "reduction" : "recurrence");
+    set_text(L, "class", bina_class_name(class_));
+    set_integer(L, "operations", operations);
     set_flag(L, "float", flags & BINA_OP_FLOAT);
     set_flag(L, "packed", flags & BINA_OP_PACKED);
     set_flag(L, "memory", memory);

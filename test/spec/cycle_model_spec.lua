@@ -134,9 +134,9 @@ describe("the cycle model", function()
 
   it("meets the JCC erratum only where a jump lies on a boundary", function()
     local body = times(6, "lea rax, [rbx + 1]")
-    assert.is_false(estimate("skylake", body).main.erratum)
+    assert.is_nil(estimate("skylake", body).main.erratum)
     assert.is_true(estimate("skylake", body, ".skip 4, 0x90").main.erratum)
-    assert.is_false(estimate("icelake-sp", body, ".skip 4, 0x90").main.erratum)
+    assert.is_nil(estimate("icelake-sp", body, ".skip 4, 0x90").main.erratum)
   end)
 
   it("is slowed by the scheduler on a long chain within each iteration", function()

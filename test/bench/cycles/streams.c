@@ -9,6 +9,7 @@
         enum { N = BYTES / 8 / (arrays) / 64 * 64, APART = N + 136 };                                                  \
         double *restrict a = data + 8, *restrict b = a + APART, *restrict c = b + APART, *restrict d = c + APART;      \
         double s = data[0], sum = 0;                                                                                   \
+        (void)d, (void)s;                                                                                              \
         for (long pass = 0; pass < passes; pass++) {                                                                   \
             _Pragma("omp simd reduction(+ : sum)") for (long i = 0; i < N; i++) statement;                             \
             __asm__ volatile("" ::: "memory");                                                                         \
