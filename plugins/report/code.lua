@@ -69,8 +69,9 @@ local function loop_row(loop, known)
   local time, counts, estimate = known.sampled_loops[id] or {}, known.counted_loops[id] or {}, known.estimates[id] or {}
   local row = { shown = bina.text.name(id), innermost = loop.innermost, instructions = loop.instruction_count }
   row.share, row.inside, row.category = time.charged, time.share_with_callees, time.category
-  row.entries, row.iterations, row.work = counts.entries, counts.iterations, counts.share
-  row.measured = (known.diagnosed_loops[id] or {}).cycles
+  local diagnosis = known.diagnosed_loops[id] or {}
+  row.entries, row.iterations = counts.entries or diagnosis.entries, counts.iterations or diagnosis.iterations
+  row.work, row.measured = counts.share, diagnosis.cycles
   row.role = loop.source_loop and #loop.source_loop.loops > 1 and loop.role or nil
   for _, key in ipairs({ "cycles", "bound", "vector_bits", "gain", "finding", "verdict", "flop", "intensity" }) do
     row[key] = estimate[key]

@@ -93,17 +93,22 @@ export async function loadCode({ place: [chunk, position] }) {
 }
 
 /**
- * The findings of all modules, each once.
+ * The findings of all modules. Of several that find one cause, the first speaks.
  * @param {Report} report
  * @returns {Row[]}
  */
 export function allFindings(report) {
   const { diagnose, ...others } = report.modules;
   const lists = Object.entries(others).map(([name, records]) => (name === "diff" ? [] : (records?.findings ?? [])));
-  const byCause = new Map();
-  for (const finding of [diagnose?.findings ?? [], ...lists, report.findings].flat()) {
-    const cause = [finding.id, finding.loop ?? finding.function, finding.data].join("\n");
-    if (!byCause.has(cause)) byCause.set(cause, finding);
-  }
-  return [...byCause.values()];
+  /** @type {Map<string, Row[]>} */
+  const firstToFind = new Map();
+  return [diagnose?.findings ?? [], ...lists, report.findings].flatMap((list) =>
+    list.filter(
+      /** @param {Row} finding */ (finding) => {
+        const cause = `${finding.id} ${finding.loop ?? finding.data ?? finding.function}`;
+        if (!firstToFind.has(cause)) firstToFind.set(cause, list);
+        return firstToFind.get(cause) === list;
+      },
+    ),
+  );
 }

@@ -22,9 +22,11 @@ export function findingCard(report, finding) {
   const gain = finding.gain_text ?? (typeof finding.gain === "number" ? format.times(finding.gain) : finding.gain);
   const facts = [
     ["Why", finding.why],
+    ["Seen", finding.seen],
     ["Fix", finding.fix],
     ["Gain", gain],
   ].filter(([, text]) => text);
+  const share = finding.saves ? finding.share : loop?.share;
   const explanation = report.explanations[finding.id];
   return h(
     "article.finding",
@@ -51,7 +53,7 @@ export function findingCard(report, finding) {
         format.source(finding),
         loop ? h("a", { href: link("loop", loop.id) }, owner) : owner,
         finding.data && h("code", {}, finding.data),
-        loop?.share > 0 && `${format.percent(loop?.share)} of the time`,
+        share > 0 && `${format.percent(share)} of the time`,
       ]
         .filter(Boolean)
         .map((part) => h("span", {}, part)),

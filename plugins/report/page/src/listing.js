@@ -1,5 +1,5 @@
 // Source beside assembly. Pointing at a line lights its instructions, and the other way round.
-import { h } from "./dom.js";
+import { h, prose } from "./dom.js";
 import * as format from "./format.js";
 
 /** @typedef {import("./data.js").Row} Row */
@@ -18,7 +18,7 @@ const keyOf = ({ file, line }) => (file === undefined ? undefined : `${file}:${l
  */
 const comments = (findings, columns) =>
   findings.map((finding) =>
-    h("tr.comment", {}, h("td", { colspan: columns }, `${finding.title ?? finding.why} [${finding.id}]`)),
+    h("tr.comment", {}, h("td", { colspan: columns }, prose(`${finding.title ?? finding.why} [${finding.id}]`))),
   );
 
 /**

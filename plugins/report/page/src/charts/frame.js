@@ -105,7 +105,7 @@ export function legend(names, left, y = 10) {
       s("rect", { y: -9, width: 10, height: 10, rx: 2, fill: colour(i) }),
       s("text", { x: 14 }, text),
     );
-    x += 28 + 6.3 * text.length;
+    x += 26 + 7.2 * text.length;
     return entry;
   });
 }

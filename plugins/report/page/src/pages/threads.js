@@ -32,12 +32,10 @@ function timeCard(named, noun) {
 
 /**
  * The most work over the mean, where time in the OpenMP and MPI runtimes is no work.
- * @param {Row[][]} workers
+ * @param {Row[]} workers
  */
 function imbalance(workers) {
-  const work = workers.map((threads) =>
-    sum(threads, ({ seconds, categories }) => seconds - categories.openmp - categories.mpi),
-  );
+  const work = workers.map(({ seconds, categories }) => seconds - categories.openmp - categories.mpi);
   return `${format.fixed((max(work) ?? 0) / (mean(work) || 1))}×`;
 }
 
@@ -46,7 +44,7 @@ export function threads({ modules: { sample, profile } }) {
   /** @type {Row[]} */
   const all = sample?.threads ?? [];
   const ranks = groups(all, (thread) => thread.rank);
-  const busy = all.filter((thread) => thread.seconds > 0.05 * (max(all, (each) => Number(each.seconds)) ?? 0));
+  const busy = all.filter((thread) => thread.seconds > 0.01 * (max(all, (each) => Number(each.seconds)) ?? 0));
   const help = "The most work over the mean, without the time in OpenMP and MPI; 1 is even";
   const counted = profile && card("Instructions by thread", table(columnsFor(profile.threads), profile.threads));
   if (!sample) return [missing("time by thread", "bina -m sample -- PROGRAM ARGS"), counted];
@@ -54,8 +52,8 @@ export function threads({ modules: { sample, profile } }) {
     tiles([
       ["Ranks", ranks.length],
       ["Threads", all.length],
-      busy.length > ranks.length && ["Thread imbalance", imbalance(busy.map((thread) => [thread])), help],
-      ranks.length > 1 && ["Rank imbalance", imbalance(ranks.map(([, own]) => own)), help],
+      busy.length > ranks.length && ["Thread imbalance", imbalance(busy), help],
+      ranks.length > 1 && ["Rank imbalance", `${format.fixed(sample.imbalance ?? 1)}×`, help],
       ["In OpenMP", format.percent(sample.categories.openmp), "Mostly waiting at barriers"],
       ["In MPI", format.percent(sample.categories.mpi), "Communicating and waiting"],
     ]),
