@@ -250,7 +250,7 @@ function Model:read(path, depth)
     bina.fail("cannot read the processor model: %s", problem)
   end
   local count, started = 0, depth > 0
-  for raw in (text:gsub("^\239\187\191", "") .. "\n"):gmatch("(.-)\n") do
+  for raw in (text:gsub("^\239\187\191", ""):gsub("\r\n?", "\n") .. "\n"):gmatch("(.-)\n") do
     local line = raw:match("^[^#]*")
     local included = line:match("^%s*include%s+(.-)%s*$")
     count = count + 1
@@ -327,6 +327,9 @@ function model.read(path)
   self.bits, self.aliases, self.named, self.globbed, self.by_mnemonic, self.parsed = {}, {}, {}, {}, {}, {}
   self:statement("@free | - | latency=0 uops=none slots=0")
   self:read(path, 0)
+  if not self.source[1] then
+    bina.fail("%s is empty, and so not a processor model", path)
+  end
   for _, range in ipairs(settings.list) do
     self.settings[range.name] = self.settings[range.name] or range.default
     if not self.settings[range.name] then
