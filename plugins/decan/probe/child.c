@@ -1,0 +1,150 @@
+/* Runs one variant in a child that the program cannot see. The first pass only takes the page faults and fills the
+ * caches; the passes after it are timed. */
+#include "probe.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+enum { MOST_PASSES = 200, FEWEST_PASSES = 3, ENOUGH_TICKS = 10000000, PAGE = 4096 };
+enum { RSP = 4, RBP = 5, REGISTER_WORDS = 18, RED_ZONE = 128, LARGEST_FRAME = 1 << 20 };
+enum { MXCSR_WORD = 6, FLUSH_AND_MASK = 0x9fc0, CELL_WORDS = 64 };
+
+bool in_child;
+
+static struct {
+    trial what;
+    sample *result; /* shared with the parent */
+    uint64_t registers[REGISTER_WORDS], frame_bytes;
+    char *saved; /* the rest of the machine, then the stack */
+    uint64_t passes, times[MOST_PASSES], total;
+    uint64_t left_at, elsewhere;
+} child;
+
+static void *map(size_t size, int kind) {
+    long address = kernel(SYS_mmap, 0, (long)size, PROT_READ | PROT_WRITE, kind | MAP_ANONYMOUS, -1);
+    return address < 0 ? NULL : (void *)address;
+}
+
+static _Noreturn void finish(outcome how) {
+    child.result->variants[child.what.variant].outcome = how;
+    for (;;) kernel(SYS_exit_group, 0, 0, 0, 0, 0);
+}
+
+/* A multiply takes 3 cycles on every core, whatever its sibling thread does. */
+static uint64_t ticks_of_megacycle(void) {
+    uint64_t best = UINT64_MAX;
+    for (int attempt = 0; attempt < 10; attempt++) {
+        uint64_t value = 3, left = 500, start = ticks();
+        __asm__ volatile("1: .rept 20\n imul %0, %0\n .endr\n dec %1\n jnz 1b" : "+r"(value), "+r"(left) : : "cc");
+        uint64_t time = ticks() - start;
+        if (time < best) best = time;
+    }
+    return best * 1000000 / (500 * 20 * 3);
+}
+
+static char *frame_start(void) { return (char *)child.registers[RSP] - RED_ZONE; }
+
+static void begin_pass(void) {
+    ledger *book = child.what.ledger;
+    *child.what.version = (uint8_t)(child.what.settings.first_version + child.what.variant);
+    book->iterations = child.left_at = child.elsewhere = 0;
+    open_window(book, child.what.length);
+}
+
+/* Loads that were sent to the cells find 1.0 there, as a float and as a double. */
+static void fill_cells(uint64_t *cells) {
+    if (kernel(SYS_mprotect, (long)cells, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, 0, 0) < 0)
+        kernel(SYS_mprotect, (long)cells, PAGE, PROT_READ | PROT_WRITE, 0, 0);
+    for (int i = 0; i < CELL_WORDS; i++) ((volatile uint64_t *)cells)[i] = 0x3ff000003f800000;
+}
+
+static void start_child(void) {
+    const bina_machine *machine = child.what.machine;
+    if (!isolate(child.what.microseconds, child.result)) finish(NO_CHILD);
+    fill_cells(child.what.cells);
+    /* Garbage must not be slow, nor trap. The unchanged loop keeps the program's ways. */
+    if (child.what.variant > REFERENCE) ((uint32_t *)machine->rest)[MXCSR_WORD] |= FLUSH_AND_MASK;
+    copy_bytes(child.registers, machine->registers, sizeof child.registers);
+    uint64_t to_frame_pointer = child.registers[RBP] - child.registers[RSP], above = child.what.settings.frame;
+    child.frame_bytes = RED_ZONE + (to_frame_pointer < LARGEST_FRAME && to_frame_pointer > above ? to_frame_pointer : above);
+    if (!(child.saved = map(machine->rest_size + child.frame_bytes, MAP_PRIVATE))) finish(NO_CHILD);
+    copy_bytes(child.saved, machine->rest, machine->rest_size);
+    copy_bytes(child.saved + machine->rest_size, frame_start(), child.frame_bytes);
+    begin_pass();
+}
+
+bool run_in_child(const trial *what, sample *into) {
+    static sample *shared;
+    static long owner; /* a child of fork needs a page of its own */
+    long self = kernel(SYS_getpid, 0, 0, 0, 0, 0);
+    if (owner != self) shared = map(sizeof *shared, MAP_SHARED), owner = self;
+    into->variants[what->variant].outcome = NO_CHILD;
+    if (!shared) return false;
+    copy_bytes(shared, into, sizeof *into);
+    shared->variants[what->variant].outcome = CRASHED;
+    /* With no exit signal, only a wait that asks for such children finds it. */
+    long id = kernel(SYS_clone, 0, 0, 0, 0, 0);
+    if (id == 0) {
+        in_child = true;
+        copy_bytes(&child.what, what, sizeof *what);
+        child.result = shared;
+        start_child();
+        return true;
+    }
+    int status = 0;
+    while (id > 0 && kernel(SYS_wait4, id, (long)&status, (int)__WCLONE, 0, 0) == -EINTR) continue;
+    if (id > 0) copy_bytes(into, shared, sizeof *into);
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM) into->variants[what->variant].outcome = TIMED_OUT;
+    return false;
+}
+
+static void keep_time(uint64_t time) {
+    uint64_t at = child.passes - 1;
+    for (; at && child.times[at - 1] > time; at--) child.times[at] = child.times[at - 1];
+    child.times[at] = time;
+    child.total += time;
+}
+
+/* Every pass of every variant must go the way that the first of all went. */
+static void check_course(uint64_t entries, uint64_t now) {
+    const ledger *book = child.what.ledger;
+    sample *result = child.result;
+    if (child.what.variant == COUNTING) {
+        if (!child.passes) result->entries = entries, result->iterations = book->iterations;
+        if (child.left_at && now - child.left_at > book->gap) child.elsewhere += now - child.left_at - book->gap;
+        if (child.passes < 2 || child.elsewhere < result->elsewhere) result->elsewhere = child.elsewhere;
+        if (result->iterations != book->iterations) finish(DIVERGED);
+    }
+    if (result->entries != entries || child.what.machine->registers[RSP] != child.registers[RSP]) finish(DIVERGED);
+}
+
+void end_pass(const ledger *book, const bina_machine *machine, uint64_t now, bool at_entry) {
+    if (book != child.what.ledger) return;
+    child.what.machine = machine;
+    check_course(entries_of_window(book, child.what.length, at_entry), now);
+    if (child.passes) keep_time(time_of_window(book, now));
+    bool enough = child.total >= ENOUGH_TICKS && (child.passes >= FEWEST_PASSES || child.total >= 10ull * ENOUGH_TICKS);
+    if (child.passes == MOST_PASSES || enough || (child.passes == FEWEST_PASSES && child.what.variant == COUNTING)) {
+        timing *result = &child.result->variants[child.what.variant];
+        result->best = child.times[0];
+        result->median = child.times[child.passes / 2];
+        if (child.what.variant == REFERENCE) child.result->megacycle = ticks_of_megacycle();
+        finish(TIMED);
+    }
+    child.passes++;
+    copy_bytes(machine->registers, child.registers, sizeof child.registers);
+    copy_bytes(machine->rest, child.saved, machine->rest_size);
+    copy_bytes(frame_start(), child.saved + machine->rest_size, child.frame_bytes);
+    begin_pass();
+}
+
+/* These two are in the counting version alone, where the nest has other loops. */
+PROBE void on_leave(void) { child.left_at = ticks(); }
+
+PROBE void on_return(void) {
+    uint64_t away = ticks() - child.left_at, gap = child.what.ledger->gap;
+    if (child.left_at && away > gap) child.elsewhere += away - gap;
+    child.left_at = 0;
+}

@@ -1,0 +1,106 @@
+/* The probes that time a loop and its variants, inside the user's program.
+ *
+ * A window runs from an entry of the loop up to a later one, or until the nest ends or makes a call. The program's own
+ * threads only ever time windows of the unchanged code. The variants run in throw-away children, which go through one
+ * window again and again from the same registers and stack. */
+#ifndef DECAN_PROBE_H
+#define DECAN_PROBE_H
+
+#include <bina/patch.h>
+#include <sys/syscall.h>
+#include <x86intrin.h>
+
+#define PROBE __attribute__((visibility("default")))
+
+/* plugins/decan/ledger.lua reads these, so keep the two alike. Times are ticks of the time-stamp counter. */
+enum { MOST_VARIANTS = 48, SAMPLES = 3 };
+enum { COUNTING, REFERENCE }; /* the first two variants */
+
+typedef enum { NOT_RUN, TIMED, CRASHED, TIMED_OUT, DIVERGED, NO_CHILD } outcome;
+
+typedef struct timing {
+    uint64_t outcome, best, median;
+} timing;
+
+typedef struct sample {
+    uint64_t entries, iterations;
+    uint64_t elsewhere;               /* the time that the window spends in the nest's other loops */
+    uint64_t real_before, real_after; /* of as many entries in the program itself, or 0 */
+    uint64_t megacycle;
+    timing variants[MOST_VARIANTS];
+} sample;
+
+/* One loop's counters in one thread. */
+typedef struct ledger {
+    uint64_t entry_countdown, stop_countdown, gap_countdown, iterations;
+    uint64_t time; /* an estimate of all that was spent in the loop */
+    uint64_t sample_count;
+    sample samples[SAMPLES];
+
+    uint64_t length;    /* the entries that a window may have */
+    uint64_t skipped;   /* the entries that pass between windows */
+    uint64_t entries;   /* so far */
+    uint64_t per_entry; /* in 256ths of a tick */
+    uint64_t target, threshold, attempts;
+    uint64_t is_open, start, epoch, gap, in_a_row, is_full, follows_sample;
+} ledger;
+
+/* One constant from plugins/decan/plan.lua. */
+typedef struct settings {
+    uint64_t first_version : 8, variant_count : 8, is_named : 2;
+    uint64_t loop : 14;  /* its number in the run */
+    uint64_t frame : 32; /* the bytes above the stack pointer that the nest may change */
+} settings;
+
+/* All that a child needs. */
+typedef struct trial {
+    ledger *ledger;
+    const bina_machine *machine;
+    uint8_t *version;
+    uint64_t *cells;
+    settings settings;
+    uint64_t length, variant, microseconds;
+} trial;
+
+/* child.c */
+extern bool in_child;
+bool run_in_child(const trial *what, sample *into); /* true in the child, which must then return to the program */
+void end_pass(const ledger *book, const bina_machine *machine, uint64_t now, bool at_entry);
+
+/* isolation.c */
+bool isolate(uint64_t microseconds, const void *still_shared);
+
+static inline uint64_t ticks(void) {
+    _mm_lfence();
+    uint64_t now = __rdtsc();
+    _mm_lfence();
+    return now;
+}
+
+static inline void copy_bytes(void *to, const void *from, size_t size) {
+    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+static inline long kernel(long number, long a, long b, long c, long d, long e) {
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = 0;
+    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
+    return number;
+}
+
+/* The window's stop and the gap are armed with it. The clock starts last. */
+static inline void open_window(ledger *book, uint64_t length) {
+    book->entry_countdown = length - 1;
+    book->stop_countdown = book->gap_countdown = 0;
+    book->is_open = true;
+    book->start = ticks();
+}
+
+static inline uint64_t entries_of_window(const ledger *book, uint64_t length, bool at_entry) {
+    return at_entry ? length : length - book->entry_countdown;
+}
+
+static inline uint64_t time_of_window(const ledger *book, uint64_t now) {
+    return now - book->start > book->gap ? now - book->start - book->gap : 1;
+}
+
+#endif

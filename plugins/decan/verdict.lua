@@ -1,0 +1,164 @@
+-- From a loop's samples to its record: cycles, saturations, the verdict and the instructions to blame.
+local verdict = {}
+
+local MOST_DEVIATION = 0.25 -- of REF from the loop's time in the program
+local FEWEST_CYCLES = 500 -- of a window, or the probes' own noise is too much of it
+local RELIEF, SATURATED, LEAST_IMPACT = 0.75, 0.85, 0.05
+
+---@param values number[]
+---@return number
+local function median(values)
+  table.sort(values)
+  return (values[(#values + 1) // 2] + values[#values // 2 + 1]) / 2
+end
+
+--- Cycles for each iteration.
+---@param sample decan.Sample
+---@param ticks number
+---@return number
+local function cycles_of(sample, ticks)
+  return math.max(ticks - sample.elsewhere, 0) * 1e6 / sample.megacycle / math.max(sample.iterations, 1)
+end
+
+--- The loop's time in the program, just before or just after the children, whichever is nearer to REF. The first was
+--- taken on other entries, and the second pays for the page faults that a fork leaves behind.
+---@param sample decan.Sample
+---@return number? ticks
+---@return number deviation
+local function real_time(sample)
+  local reference, best, least = sample.timings[2].best, nil, math.huge
+  for _, real in ipairs({ sample.real_before, sample.real_after }) do
+    local deviation = real > 0 and math.abs(cycles_of(sample, reference) / math.max(cycles_of(sample, real), 1e-9) - 1)
+    if deviation and deviation < least then
+      best, least = real, deviation
+    end
+  end
+  return best, least
+end
+
+--- The samples in which REF behaved as the program does, or else all in which it ran.
+---@param samples decan.Sample[]
+---@return decan.Sample[]
+local function usable(samples)
+  local timed, faithful = {}, {}
+  for _, sample in ipairs(samples) do
+    if sample.timings[2].outcome == "timed" then
+      timed[#timed + 1], faithful[#faithful + 1] = sample, select(2, real_time(sample)) <= MOST_DEVIATION and sample or nil
+    end
+  end
+  return faithful[1] and faithful or timed
+end
+
+--- Noise only adds time, so the best pass of all counts. The spread is how far the typical pass lies above that.
+---@param samples decan.Sample[]
+---@param index integer
+---@return { cycles: number?, spread: number?, failed: string? }
+local function measure(samples, index)
+  local best, typical, failure = math.huge, {}, nil
+  for _, sample in ipairs(samples) do
+    local timing = sample.timings[index]
+    if timing.outcome == "timed" then
+      best, typical[#typical + 1] = math.min(best, cycles_of(sample, timing.best)), cycles_of(sample, timing.median)
+    else
+      failure = timing.outcome
+    end
+  end
+  return typical[1] and { cycles = best, spread = median(typical) / math.max(best, 1e-9) - 1 } or { failed = failure }
+end
+
+local CAUSES = {
+  { "FTZ", "denormals", "slowed by denormal numbers: flushing them to zero makes it %.1fx faster" },
+  { "DL1", "memory", "bound by memory: with its data in L1 it would be %.1fx faster" },
+  { "NO_DIV", "divide", "bound by the divider: without divides and square roots it would be %.1fx faster" },
+  { "NO_RED", "reduction", "bound by a chain from one iteration to the next: without it, it would be %.1fx faster" },
+}
+
+---@param saturation fun(name: string): number
+---@return string bound
+---@return string words
+local function explain(saturation)
+  local cause, least = nil, RELIEF
+  for _, each in ipairs(CAUSES) do
+    if saturation(each[1]) <= least and not (cause and cause[1] == "FTZ") then
+      cause, least = each, saturation(each[1])
+    end
+  end
+  if cause then
+    local stores = cause[1] == "DL1" and saturation("S2L") <= RELIEF and "; its stores cost most" or ""
+    return cause[2], cause[3]:format(1 / math.max(least, 0.01)) .. stores
+  end
+  local accesses, arithmetic = saturation("LS") >= SATURATED, saturation("FP") >= SATURATED
+  if saturation("CTRL") >= SATURATED then
+    return "control", "bound by its branches, its addresses, or the loads that they need"
+  elseif accesses and arithmetic and saturation("FES") >= SATURATED then
+    return "front-end", "bound by the front end: as many nops take as long"
+  elseif accesses and arithmetic then
+    return "balanced", "its accesses and its arithmetic each take all the time: both must improve"
+  elseif accesses or arithmetic then
+    local words = accesses and "the number of its loads and stores, not by where the data is" or "its arithmetic"
+    return accesses and "accesses" or "arithmetic", "bound by " .. words
+  end
+  return "overlap", "its accesses and its arithmetic overlap badly: each alone is much faster than both"
+end
+
+---@param record table
+---@param sample decan.Sample
+---@return string?
+local function reason_to_withhold(record, sample)
+  if not record.real_cycles then
+    return "its time in the program itself could not be taken"
+  elseif record.cycles * sample.iterations < FEWEST_CYCLES then
+    return "it runs too briefly at a time to be timed"
+  elseif math.abs(record.cycles / math.max(record.real_cycles, 1e-9) - 1) > MOST_DEVIATION then
+    return ("it takes %.2f cycles in the program but %.2f on its own, where it finds other data in the caches"):format(record.real_cycles, record.cycles)
+  end
+end
+
+---@param list table[]
+local function worst_first(list)
+  table.sort(list, function(a, b)
+    return a.impact > b.impact or a.impact == b.impact and (a.address or a.name) < (b.address or b.name)
+  end)
+end
+
+--- Adds the measurements to a loop's record.
+---@param record table
+---@param stored { samples: decan.Sample[], variants: { name: string, address: integer?, array: string? }[] }
+---@param binary bina.Binary
+function verdict.fill(record, stored, binary)
+  local samples = usable(stored.samples)
+  record.variants, record.delinquent, record.arrays = bina.json.object({}), {}, {}
+  if not samples[1] then
+    local timings = stored.samples[1].timings
+    record.withheld = "the unchanged loop could not be run again: " .. (timings[2].outcome or timings[1].outcome)
+    return
+  end
+  record.cycles, record.samples = measure(samples, 2).cycles, #samples
+  for i, variant in ipairs(stored.variants) do
+    local result = measure(samples, i + 1)
+    local saturation = result.cycles and result.cycles / math.max(record.cycles, 1e-9)
+    local insn = variant.address and binary:instruction_at(variant.address)
+    if not (insn or variant.array) then
+      record.variants[variant.name] = { cycles = result.cycles or bina.null, saturation = saturation or bina.null, spread = result.spread, failed = result.failed }
+    elseif saturation and 1 - saturation >= LEAST_IMPACT then
+      local blamed = insn and { address = bina.hex(insn.address), text = insn.text, file = insn.file, line = insn.line } or { name = variant.array }
+      blamed.impact, blamed.cycles = 1 - saturation, result.cycles
+      table.insert(insn and record.delinquent or record.arrays, blamed)
+    end
+  end
+  worst_first(record.delinquent)
+  worst_first(record.arrays)
+  for _, sample in ipairs(samples) do
+    local real = real_time(sample)
+    record.real_cycles = real and math.min(cycles_of(sample, real), record.real_cycles or math.huge) or record.real_cycles
+  end
+  record.withheld = reason_to_withhold(record, samples[1])
+  if not record.withheld then
+    record.bound, record.verdict = explain(function(name)
+      local saturation = (record.variants[name] or {}).saturation
+      return type(saturation) == "number" and saturation or 1
+    end)
+  end
+end
+
+return verdict
