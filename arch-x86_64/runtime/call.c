@@ -110,7 +110,8 @@ static void run_call(thread *self, const call_description *call, const context *
     atomic_signal_fence(memory_order_seq_cst);
     call_memory *memory = memory_of(self);
     const uint32_t usual_mxcsr = 0x1f80;
-    __asm__ volatile("xsave64 %0" : "+m"(memory->state) : "a"(SAVED_COMPONENTS), "d"(0));
+    /* The fences keep the program from overlapping with this, so that a call costs the same wherever it is. */
+    __asm__ volatile("lfence; xsave64 %0" : "+m"(memory->state) : "a"(SAVED_COMPONENTS), "d"(0));
     __asm__ volatile("ldmxcsr %0" : : "m"(usual_mxcsr));
     if (memory->state[4] || *(const uint16_t *)memory->state != 0x37f) __asm__ volatile("fninit");
     if (memory->state[512] >> AVX & 1) __asm__ volatile("vzeroupper");
@@ -120,7 +121,7 @@ static void run_call(thread *self, const call_description *call, const context *
     for (unsigned i = 0; i < call->count; i++) arguments[i] = evaluate(self, call, i, saved);
     call_on_stack(library_bias(self->process, call) + call->function, arguments, memory);
 
-    __asm__ volatile("xrstor64 %0" : : "m"(memory->state), "a"(SAVED_COMPONENTS), "d"(0) : "memory");
+    __asm__ volatile("xrstor64 %0; lfence" : : "m"(memory->state), "a"(SAVED_COMPONENTS), "d"(0) : "memory");
     self->in_call = false;
     atomic_signal_fence(memory_order_seq_cst);
     uint64_t deferred = self->deferred_signals;

@@ -75,7 +75,8 @@ function Editor.new(loop, nest)
     return true
   end)
   self.control = slice(function(insn)
-    return not self:access(insn) or insn.class == "gather" or insn.class == "scatter" or insn.class == "div"
+    local stays = insn.class == "gather" or insn.class == "scatter" or insn.class == "div" and not insn.float
+    return stays or not self:access(insn) or insn.stores and self.addresses.kept[insn] ~= nil
   end)
   find_carried(self)
   return self
@@ -161,7 +162,19 @@ function Editor:load_only(insn)
   if insn.masked or insn.class == "gather" or insn.class == "scatter" then
     return nil
   elseif not register then
-    return self:encode(insn, 0, "prefetcht0", { size = 1, base = memory.base, index = memory.index, scale = memory.scale, displacement = memory.displacement, address = memory.address })
+    return self:encode(
+      insn,
+      0,
+      "prefetcht0",
+      {
+        size = 1,
+        base = memory.base,
+        index = memory.index,
+        scale = memory.scale,
+        displacement = memory.displacement,
+        address = memory.address,
+      }
+    )
   end
   local mnemonic = not wants_vector and (memory.size < 4 and "movzx" or "mov")
     or (self.uses_avx and "v" or "") .. (memory.size == 4 and "movss" or memory.size == 8 and "movsd" or "movups")
@@ -199,7 +212,8 @@ function Editor:to_cell(insn)
   if not (memory.read and memory.written) or insn.atomic then
     return native.with_operand(insn.address, insn.bytes, memory.written and stored or loaded)
   end
-  local source = insn.operands[2] and insn.operands[2].register and insn.operands[2] or { register = "rsp", size = memory.size }
+  local source = insn.operands[2] and insn.operands[2].register and insn.operands[2]
+    or { register = "rsp", size = memory.size }
   local load = assert(self:encode(insn, 0, "cmp", loaded, source))
   return load .. assert(self:encode(insn, #load, "mov", stored, source))
 end
@@ -216,7 +230,8 @@ function Editor:uncarried(insn)
     prefix = prefix .. (register:find("^[rz]") and self:zero(register) or "")
   end
   local memory = slices.memory_of(insn)
-  local same = memory and memory.address and native.with_operand(insn.address + #prefix, insn.bytes, memory) or insn.bytes
+  local same = memory and memory.address and native.with_operand(insn.address + #prefix, insn.bytes, memory)
+    or insn.bytes
   return prefix ~= "" and prefix .. same or nil
 end
 

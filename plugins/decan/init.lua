@@ -18,11 +18,13 @@ end
 ---@param subject decan.Subject
 ---@return table
 local function stored_loop(run, subject)
-  local stored = subject.counters and ledger.read(run, subject.counters, #subject.variants) or { samples = {}, time = 0 }
+  local stored = subject.counters and ledger.read(run, subject.counters, #subject.variants)
+    or { samples = {}, time = 0 }
   stored.object, stored.header, stored.refused = subject.loop.binary.path, subject.loop.address, subject.refused
   stored.is_named, stored.variants = subject.is_named, {}
   for i, variant in ipairs(stored.samples[1] and subject.variants or {}) do
-    stored.variants[i] = { name = variant.name, address = variant.instruction and variant.instruction.address, array = variant.array }
+    stored.variants[i] =
+      { name = variant.name, address = variant.instruction and variant.instruction.address, array = variant.array }
   end
   return stored
 end
@@ -35,7 +37,10 @@ local function record(ctx, part)
   local patches = plan.make(subjects, own_rules(ctx))
   if not patches[1] then
     local first = subjects[1]
-    bina.fail("%s", first and ("%s cannot be varied: %s"):format(first.loop.id, first.refused) or "there is no innermost loop to try")
+    bina.fail(
+      "%s",
+      first and ("%s cannot be varied: %s"):format(first.loop.id, first.refused) or "there is no innermost loop to try"
+    )
   end
   local arguments = { program = ctx.command[1], with = { table.unpack(patches, 2) }, table.unpack(ctx.command, 2) }
   local run = bina.check(patches[1]:run(arguments))
@@ -84,15 +89,18 @@ local function run(ctx)
   local loops, total = load(ctx)
   for _, stored in ipairs(loops) do
     local loop = stored.loop
-    local row = ctx:selects(loop) and bina.describe(loop, { object = stored.object, weight = stored.time / math.max(total, 1) })
+    local row = ctx:selects(loop)
+      and bina.describe(loop, { object = stored.object, weight = stored.time / math.max(total, 1) })
     if row and stored.samples[1] then
       verdict.fill(row, stored, loop.binary)
       row.verdict, row.threads = row.verdict or bina.null, math.max(stored.threads, 1)
       ctx:emit("loops", row)
     elseif row and (stored.refused or stored.is_named or row.weight >= 0.05) then
-      row.named, row.reason = stored.is_named, stored.refused
-        or stored.time == 0 and "it did not run"
-        or "it did not run often enough to be chosen; name it with -l"
+      row.named, row.reason =
+        stored.is_named,
+        stored.refused
+          or stored.time == 0 and "it did not run"
+          or "it did not run often enough to be chosen; name it with -l"
       ctx:emit("refused", row)
     end
   end
@@ -132,7 +140,10 @@ local function show_variant(ctx)
     for insn in loop:instructions() do
       local bytes = assert(variant).edits[insn]
       local becomes = bytes and table.concat(native.text(insn.address, bytes), "; ") or insn.text
-      ctx:emit("listing", { loop = loop, address = insn, original = insn.text, variant = becomes, changed = bytes ~= nil })
+      ctx:emit(
+        "listing",
+        { loop = loop, address = insn, original = insn.text, variant = becomes, changed = bytes ~= nil }
+      )
       if bytes then
         patch:replace(insn, bytes)
       end
@@ -154,7 +165,11 @@ return {
   },
   options = {
     rules = { value = "FILE", help = "add the variants of this Lua file" },
-    library = { value = "FILE", many = true, help = "try the loops of this library too, such as one that is opened later" },
+    library = {
+      value = "FILE",
+      many = true,
+      help = "try the loops of this library too, such as one that is opened later",
+    },
     variant = { value = "NAME", help = "on a file: list the assembly of this variant" },
     write = { value = "FILE", help = "with --variant: write a copy of the file that has it in place of the loop" },
   },

@@ -17,15 +17,24 @@ static ZydisRegister register_in(lua_State *L, int table, const char *key, lua_I
     lua_getfield(L, table, key);
     bina_reg reg = lua_isstring(L, -1) ? bina_reg_named(bina_isa_named("x86-64"), lua_tostring(L, -1)) : BINA_NO_REG;
     lua_pop(L, 1);
-    if (reg >= FIRST_MASK) return reg == BINA_NO_REG ? ZYDIS_REGISTER_NONE : ZydisRegisterEncode(ZYDIS_REGCLASS_MASK, reg - FIRST_MASK);
-    if (reg >= FIRST_VECTOR) return ZydisRegisterEncode(size > 32 ? ZYDIS_REGCLASS_ZMM : size > 16 ? ZYDIS_REGCLASS_YMM : ZYDIS_REGCLASS_XMM, reg - FIRST_VECTOR);
+    if (reg >= FIRST_MASK)
+        return reg == BINA_NO_REG ? ZYDIS_REGISTER_NONE : ZydisRegisterEncode(ZYDIS_REGCLASS_MASK, reg - FIRST_MASK);
+    if (reg >= FIRST_VECTOR)
+        return ZydisRegisterEncode(size > 32   ? ZYDIS_REGCLASS_ZMM
+                                   : size > 16 ? ZYDIS_REGCLASS_YMM
+                                               : ZYDIS_REGCLASS_XMM,
+                                   reg - FIRST_VECTOR);
     if (size == 1) return ZydisRegisterEncode(ZYDIS_REGCLASS_GPR8, reg < 4 ? reg : reg + 4); /* past ah to bh */
-    return ZydisRegisterEncode(size == 2 ? ZYDIS_REGCLASS_GPR16 : size == 4 ? ZYDIS_REGCLASS_GPR32 : ZYDIS_REGCLASS_GPR64, reg);
+    return ZydisRegisterEncode(size == 2   ? ZYDIS_REGCLASS_GPR16
+                               : size == 4 ? ZYDIS_REGCLASS_GPR32
+                                           : ZYDIS_REGCLASS_GPR64,
+                               reg);
 }
 
 /* An integer is an immediate. */
 static ZydisEncoderOperand check_operand(lua_State *L, int index) {
-    if (lua_isinteger(L, index)) return (ZydisEncoderOperand){.type = ZYDIS_OPERAND_TYPE_IMMEDIATE, .imm.s = lua_tointeger(L, index)};
+    if (lua_isinteger(L, index))
+        return (ZydisEncoderOperand){.type = ZYDIS_OPERAND_TYPE_IMMEDIATE, .imm.s = lua_tointeger(L, index)};
     luaL_checktype(L, index, LUA_TTABLE);
     lua_Integer size = integer_in(L, index, "size");
     ZydisRegister reg = register_in(L, index, "register", size);
@@ -55,7 +64,8 @@ static int encode(lua_State *L) {
     while (request.mnemonic && strcmp(ZydisMnemonicGetString(request.mnemonic), name) != 0) request.mnemonic--;
     luaL_argcheck(L, request.mnemonic, 2, "no such mnemonic");
     luaL_argcheck(L, lua_gettop(L) - 2 < ZYDIS_ENCODER_MAX_OPERANDS, 3, "too many operands");
-    for (int i = 3, last = lua_gettop(L); i <= last; i++) request.operands[request.operand_count++] = check_operand(L, i);
+    for (int i = 3, last = lua_gettop(L); i <= last; i++)
+        request.operands[request.operand_count++] = check_operand(L, i);
     if (push_encoded(L, &request, (uint64_t)luaL_checkinteger(L, 1))) return 1;
     /* The forms of AVX-512 spell out their mask. */
     memmove(&request.operands[2], &request.operands[1], (ZYDIS_ENCODER_MAX_OPERANDS - 2) * sizeof *request.operands);
@@ -75,7 +85,8 @@ static int with_operand(lua_State *L) {
     ZydisEncoderRequest request;
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, bytes, size, &insn, operands)) ||
-        ZYAN_FAILED(ZydisEncoderDecodedInstructionToEncoderRequest(&insn, operands, insn.operand_count_visible, &request)))
+        ZYAN_FAILED(
+            ZydisEncoderDecodedInstructionToEncoderRequest(&insn, operands, insn.operand_count_visible, &request)))
         return 0;
     for (unsigned i = 0; i < request.operand_count; i++)
         if (request.operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY) request.operands[i] = operand;
@@ -88,8 +99,14 @@ static int nop(lua_State *L) {
     lua_Integer size = luaL_checkinteger(L, 1);
     luaL_argcheck(L, size > 0 && size <= (lua_Integer)sizeof bytes, 1, "out of range");
     /* One instruction, however long: the form with 32 bits of displacement, after prefixes. */
-    static const char *const forms[] = {"\x90", "\x66\x90", "\x0f\x1f\0", "\x0f\x1f\x40\0", "\x0f\x1f\x44\0\0", "\x66\x0f\x1f\x44\0\0",
-                                        "\x0f\x1f\x80\0\0\0\0", "\x0f\x1f\x84\0\0\0\0\0"};
+    static const char *const forms[] = {"\x90",
+                                        "\x66\x90",
+                                        "\x0f\x1f\0",
+                                        "\x0f\x1f\x40\0",
+                                        "\x0f\x1f\x44\0\0",
+                                        "\x66\x0f\x1f\x44\0\0",
+                                        "\x0f\x1f\x80\0\0\0\0",
+                                        "\x0f\x1f\x84\0\0\0\0\0"};
     size_t form = size < 8 ? (size_t)size : 8;
     memset(bytes, 0x66, sizeof bytes);
     memcpy(bytes + size - form, forms[form - 1], form);
@@ -116,7 +133,8 @@ static int text(lua_State *L) {
 }
 
 BINA_EXPORT int luaopen_decan_native(lua_State *L) {
-    static const luaL_Reg functions[] = {{"encode", encode}, {"with_operand", with_operand}, {"nop", nop}, {"text", text}, {0}};
+    static const luaL_Reg functions[] = {
+        {"encode", encode}, {"with_operand", with_operand}, {"nop", nop}, {"text", text}, {0}};
     luaL_newlib(L, functions);
     return 1;
 }

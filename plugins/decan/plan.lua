@@ -74,10 +74,28 @@ end
 local function place_probes(patch, subject, number, first)
   local loop, nest, arg = subject.loop, plan.nest_of(subject.loop), bina.arg
   local counters, last, siblings = patch:counters(ledger.WORDS), first + #subject.variants, has_siblings(loop, nest)
-  local settings = first | (#subject.variants + 1) << 8 | (subject.is_named and 1 or 0) << 16 | number << 18 | frame_of(nest) << 32
+  local settings = first
+    | (#subject.variants + 1) << 8
+    | (subject.is_named and 1 or 0) << 16
+    | number << 18
+    | frame_of(nest) << 32
   local cells = arg.static(Editor.cells_of(loop.binary))
-  patch:on_entry(loop, patch:call(PROBES, "on_entry", counters:countdown(ledger.ENTRY), arg.machine, arg.version, cells, settings, arg.thread))
-  patch:on_entry(loop, patch:call(PROBES, "on_gap", counters:countdown(ledger.GAP)))
+  patch:on_entry(
+    loop,
+    patch:call(
+      PROBES,
+      "on_entry",
+      counters:countdown(ledger.ENTRY),
+      arg.machine,
+      arg.version,
+      cells,
+      settings,
+      arg.thread
+    )
+  )
+  for _ = 1, 2 do
+    patch:on_entry(loop, patch:call(PROBES, "on_gap", counters:countdown(ledger.GAP), arg.machine))
+  end
   patch:on_entry(loop, patch:switch(first, last):only(0))
   place_stops(patch, nest, patch:call(PROBES, "on_stop", counters:countdown(ledger.STOP), arg.machine))
   patch:on_iteration(loop, counters:add(ledger.ITERATIONS):only(first))
@@ -107,7 +125,9 @@ function plan.make(subjects, own)
     local first, binary = next_version[nest] or 1, loop.binary
     local list, obstacle = variants.of(loop, nest, own)
     subject.variants = list and table.move(list, 1, ledger.MOST_VARIANTS - 1, 1, {})
-    subject.refused = obstacle or first + #subject.variants > LAST_VERSION and "its nest has too many loops; name it with -l" or nil
+    subject.refused = obstacle
+      or first + #subject.variants > LAST_VERSION and "its nest has too many loops; name it with -l"
+      or nil
     if not subject.refused then
       patches[#patches + 1] = not by_binary[binary] and binary:patch() or nil
       by_binary[binary] = by_binary[binary] or patches[#patches]

@@ -44,7 +44,11 @@ local function step_of(insn, loop)
     memory = memory,
     addressing = addressing,
     is_inside = is_inside,
-    is_root = insn.flow ~= "next" and class ~= "call" or class == "stack" or class == "string" or class == "system" or insn.x87,
+    is_root = insn.flow ~= "next" and class ~= "call"
+      or class == "stack"
+      or class == "string"
+      or class == "system"
+      or insn.x87,
     may_trap = class == "div" and not insn.float or insn.masked,
   }
 end
@@ -65,9 +69,10 @@ end
 ---@return boolean
 local function may_feed(store, load, streams)
   local to, from = streams[store.insn], streams[load.insn]
-  if overlap(assert(store.memory), assert(load.memory)) or to and to == from then
+  local may_be_fixed = not (to and from) or to.stride == 0 and from.stride == 0 -- so that equal operands mean one place
+  if may_be_fixed and overlap(assert(store.memory), assert(load.memory)) or to and to == from and to.stride ~= 0 then
     return true
-  elseif not (to and from) or to.origin == "stack" or from.origin == "stack" then
+  elseif not (to and from) or may_be_fixed or to.origin == "stack" or from.origin == "stack" then
     return false
   elseif to.origin == from.origin and to.origin ~= "unknown" then
     return to.argument == from.argument and to.address == from.address
@@ -92,7 +97,9 @@ local function walk_back(steps, needed, slice, keeps_address)
       kept, needed[register] = kept or needed[register], nil
     end
     slice.kept[step.insn] = kept or nil
-    local inputs = (kept or step.may_trap) and step.reads or step.memory and keeps_address(step) and step.addressing or {}
+    local inputs = (kept or step.may_trap) and step.reads
+      or step.memory and keeps_address(step) and step.addressing
+      or {}
     for _, register in ipairs(step.insn.class == "call" and {} or inputs) do
       needed[register] = true
     end

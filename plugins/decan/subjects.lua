@@ -40,7 +40,10 @@ local function add_loops(ctx, binary, into)
     into[#into + 1] = { loop = loop, is_named = is_named }
     size, counted[loop.func] = size + (counted[loop.func] and 0 or loop.func.instruction_count), true
     if size > MOST_INSTRUCTIONS or #into > MOST_LOOPS then
-      bina.fail("%s has too many loops to try them all: name some with -l or -f, or first find the hot ones with `bina -m sample`", binary.name)
+      bina.fail(
+        "%s has too many loops to try them all: name some with -l or -f, or first find the hot ones with `bina -m sample`",
+        binary.name
+      )
     end
   end
 end
@@ -61,7 +64,9 @@ local function sampled_loops(ctx, open)
   end)
   for _, record in ipairs(loops) do
     local is_hot = record.share >= HOT and #found < MOST_HOT and is_chosen(ctx, record.object)
-    local block = is_hot and bina.sys.stat(record.object) and open(record.object):block_at(tonumber(record.header) --[[@as integer]])
+    local block = is_hot
+      and bina.sys.stat(record.object)
+      and open(record.object):block_at(tonumber(record.header) --[[@as integer]])
     found[#found + 1] = block and block.loop and block.loop.innermost and { loop = block.loop, is_named = true } or nil
   end
   return found

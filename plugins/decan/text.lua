@@ -71,7 +71,12 @@ local function say_loop(ctx, loop)
   end
   local real = loop.real_cycles and ("%.2f"):format(loop.real_cycles) or "?"
   local alone = loop.threads > 1 and (", with %d threads; the variants ran on one"):format(loop.threads) or ""
-  ctx:say("  %s cycles an iteration in the program%s. %s of the time in the loops tried.", real, alone, percent(loop.weight))
+  ctx:say(
+    "  %s cycles an iteration in the program%s. %s of the time in the loops tried.",
+    real,
+    alone,
+    percent(loop.weight)
+  )
   say_measurements(ctx, loop)
 end
 

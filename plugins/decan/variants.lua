@@ -211,7 +211,8 @@ function variants.of(loop, nest, own)
     list[#list + 1] = variant
   end
   for _, insn in ipairs(suspects(editor)) do
-    list[#list + 1] = { name = "without " .. bina.hex(insn.address), instruction = insn, edits = { [insn] = editor:delete(insn) } }
+    list[#list + 1] =
+      { name = "without " .. bina.hex(insn.address), instruction = insn, edits = { [insn] = editor:delete(insn) } }
   end
   return list
 end

@@ -43,7 +43,8 @@ local function usable(samples)
   local timed, faithful = {}, {}
   for _, sample in ipairs(samples) do
     if sample.timings[2].outcome == "timed" then
-      timed[#timed + 1], faithful[#faithful + 1] = sample, select(2, real_time(sample)) <= MOST_DEVIATION and sample or nil
+      timed[#timed + 1], faithful[#faithful + 1] =
+        sample, select(2, real_time(sample)) <= MOST_DEVIATION and sample or nil
     end
   end
   return faithful[1] and faithful or timed
@@ -105,12 +106,20 @@ end
 ---@param sample decan.Sample
 ---@return string?
 local function reason_to_withhold(record, sample)
+  for _, name in ipairs({ "LS", "FP", "DL1", "CTRL" }) do
+    if (record.variants[name] or {}).failed then
+      return ("%s could not be timed: %s"):format(name, record.variants[name].failed)
+    end
+  end
   if not record.real_cycles then
     return "its time in the program itself could not be taken"
   elseif record.cycles * sample.iterations < FEWEST_CYCLES then
     return "it runs too briefly at a time to be timed"
   elseif math.abs(record.cycles / math.max(record.real_cycles, 1e-9) - 1) > MOST_DEVIATION then
-    return ("it takes %.2f cycles in the program but %.2f on its own, where it finds other data in the caches"):format(record.real_cycles, record.cycles)
+    return ("it takes %.2f cycles in the program but %.2f on its own, where it finds other data in the caches"):format(
+      record.real_cycles,
+      record.cycles
+    )
   end
 end
 
@@ -133,15 +142,23 @@ function verdict.fill(record, stored, binary)
     record.withheld = "the unchanged loop could not be run again: " .. (timings[2].outcome or timings[1].outcome)
     return
   end
-  record.cycles, record.samples = measure(samples, 2).cycles, #samples
+  local reference = measure(samples, 2)
+  local noise = math.max(LEAST_IMPACT, math.min(reference.spread, 3 * LEAST_IMPACT))
+  record.cycles, record.samples = reference.cycles, #samples
   for i, variant in ipairs(stored.variants) do
     local result = measure(samples, i + 1)
     local saturation = result.cycles and result.cycles / math.max(record.cycles, 1e-9)
     local insn = variant.address and binary:instruction_at(variant.address)
     if not (insn or variant.array) then
-      record.variants[variant.name] = { cycles = result.cycles or bina.null, saturation = saturation or bina.null, spread = result.spread, failed = result.failed }
-    elseif saturation and 1 - saturation >= LEAST_IMPACT then
-      local blamed = insn and { address = bina.hex(insn.address), text = insn.text, file = insn.file, line = insn.line } or { name = variant.array }
+      record.variants[variant.name] = {
+        cycles = result.cycles or bina.null,
+        saturation = saturation or bina.null,
+        spread = result.spread,
+        failed = result.failed,
+      }
+    elseif saturation and 1 - saturation >= noise then
+      local blamed = insn and { address = bina.hex(insn.address), text = insn.text, file = insn.file, line = insn.line }
+        or { name = variant.array }
       blamed.impact, blamed.cycles = 1 - saturation, result.cycles
       table.insert(insn and record.delinquent or record.arrays, blamed)
     end
@@ -150,7 +167,8 @@ function verdict.fill(record, stored, binary)
   worst_first(record.arrays)
   for _, sample in ipairs(samples) do
     local real = real_time(sample)
-    record.real_cycles = real and math.min(cycles_of(sample, real), record.real_cycles or math.huge) or record.real_cycles
+    record.real_cycles = real and math.min(cycles_of(sample, real), record.real_cycles or math.huge)
+      or record.real_cycles
   end
   record.withheld = reason_to_withhold(record, samples[1])
   if not record.withheld then

@@ -68,7 +68,8 @@ static void start_child(void) {
     if (child.what.variant > REFERENCE) ((uint32_t *)machine->rest)[MXCSR_WORD] |= FLUSH_AND_MASK;
     copy_bytes(child.registers, machine->registers, sizeof child.registers);
     uint64_t to_frame_pointer = child.registers[RBP] - child.registers[RSP], above = child.what.settings.frame;
-    child.frame_bytes = RED_ZONE + (to_frame_pointer < LARGEST_FRAME && to_frame_pointer > above ? to_frame_pointer : above);
+    child.frame_bytes =
+        RED_ZONE + (to_frame_pointer < LARGEST_FRAME && to_frame_pointer > above ? to_frame_pointer : above);
     if (!(child.saved = map(machine->rest_size + child.frame_bytes, MAP_PRIVATE))) finish(NO_CHILD);
     copy_bytes(child.saved, machine->rest, machine->rest_size);
     copy_bytes(child.saved + machine->rest_size, frame_start(), child.frame_bytes);

@@ -13,7 +13,8 @@ enum { MAPS_BYTES = 16 << 20, LARGEST_COPY = 1 << 30, READ_WRITE = PROT_READ | P
 
 static uint64_t read_hex(const char **at) {
     uint64_t value = 0;
-    for (; **at != '-' && **at != ' '; ++*at) value = 16 * value + (uint64_t)(**at <= '9' ? **at - '0' : **at - 'a' + 10);
+    for (; **at != '-' && **at != ' '; ++*at)
+        value = 16 * value + (uint64_t)(**at <= '9' ? **at - '0' : **at - 'a' + 10);
     ++*at;
     return value;
 }
@@ -28,7 +29,8 @@ static bool line_has(const char *line, const char *text) {
 }
 
 static long map_private(uint64_t at, uint64_t size) {
-    return kernel(SYS_mmap, (long)at, (long)size, READ_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0), -1);
+    return kernel(SYS_mmap, (long)at, (long)size, READ_WRITE,
+                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0), -1);
 }
 
 /* A line of /proc/self/maps. What cannot be copied is closed, and a variant that needs it fails. */
@@ -42,13 +44,16 @@ static bool make_private(const char *line, uint64_t still_shared) {
     if (copy < 0) return kernel(SYS_mprotect, (long)start, (long)size, is_device ? PROT_NONE : PROT_READ, 0, 0) == 0;
     /* Through the kernel, which stops at the end of a short file where a load would fault. */
     const uint64_t to[2] = {(uint64_t)copy, size}, from[2] = {start, size};
-    if (kernel(SYS_process_vm_readv, kernel(SYS_getpid, 0, 0, 0, 0, 0), (long)to, 1, (long)from, 1) < 0) copy_bytes((void *)copy, (void *)start, size);
+    if (kernel(SYS_process_vm_readv, kernel(SYS_getpid, 0, 0, 0, 0, 0), (long)to, 1, (long)from, 1) < 0)
+        copy_bytes((void *)copy, (void *)start, size);
     return kernel(SYS_mremap, copy, (long)size, (long)size, MREMAP_MAYMOVE | MREMAP_FIXED, (long)start) >= 0;
 }
 
 static bool make_all_private(uint64_t still_shared) {
-    long maps = map_private(0, MAPS_BYTES), file = kernel(SYS_open, (long)"/proc/self/maps", O_RDONLY, 0, 0, 0), size = 0, got = -1;
-    while (maps >= 0 && size < MAPS_BYTES && (got = kernel(SYS_read, file, maps + size, MAPS_BYTES - size, 0, 0)) > 0) size += got;
+    long maps = map_private(0, MAPS_BYTES), file = kernel(SYS_open, (long)"/proc/self/maps", O_RDONLY, 0, 0, 0),
+         size = 0, got = -1;
+    while (maps >= 0 && size < MAPS_BYTES && (got = kernel(SYS_read, file, maps + size, MAPS_BYTES - size, 0, 0)) > 0)
+        size += got;
     for (const char *line = (const char *)maps; !got && line < (const char *)maps + size;) {
         if (!make_private(line, still_shared)) return false;
         while (*line++ != '\n') continue;

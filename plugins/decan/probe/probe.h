@@ -42,7 +42,7 @@ typedef struct ledger {
     uint64_t entries;   /* so far */
     uint64_t per_entry; /* in 256ths of a tick */
     uint64_t target, threshold, attempts;
-    uint64_t is_open, start, epoch, gap, in_a_row, is_full, follows_sample;
+    uint64_t is_open, start, epoch, gap, in_a_row, follows_sample;
 } ledger;
 
 /* One constant from plugins/decan/plan.lua. */
@@ -83,7 +83,10 @@ static inline void copy_bytes(void *to, const void *from, size_t size) {
 
 static inline long kernel(long number, long a, long b, long c, long d, long e) {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = 0;
-    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
     return number;
 }
 

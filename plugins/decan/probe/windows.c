@@ -8,9 +8,10 @@ enum {
     MOST_UNNAMED = 8,
     FIRST_TARGET = 6000000,   /* ticks: how long a window should be, at first */
     LONGEST_TARGET = 1 << 29, /* it grows while the children seem to find the data in the caches */
-    FIRST_THRESHOLD = 40000000,
+    FIRST_THRESHOLD = 15000000,
     SHORTEST_PAUSE = 400000,
-    WINDOWS_IN_A_ROW = 3, /* the first may start in the middle of the nest */
+    PATIENCE = 2000000000, /* beyond this, further samples may only double the run */
+    WINDOWS_IN_A_ROW = 3,  /* the first may start in the middle of the nest */
 };
 
 static _Atomic uint64_t began, paused, epoch; /* `epoch` is odd while children run */
@@ -33,8 +34,9 @@ static void close_window(ledger *book, uint64_t now, bool at_entry) {
     }
     book->per_entry = book->in_a_row > 1 ? least(book->per_entry, 256 * time / entries) : 256 * time / entries;
     book->time = book->entries * book->per_entry / 256;
-    book->is_full = !at_entry || 2 * time >= book->target;
-    book->in_a_row = book->is_full ? book->in_a_row + 1 : 0;
+    book->in_a_row = time >= 20 * book->target               ? WINDOWS_IN_A_ROW
+                     : !at_entry || 2 * time >= book->target ? book->in_a_row + 1
+                                                             : 0;
     if (at_entry) book->length = least(8 * book->length, 256 * book->target / (book->per_entry + 1)) + 1;
 }
 
@@ -78,7 +80,8 @@ static bool take_next_sample(trial *what) {
     for (size_t i = 0; i < sizeof fresh / sizeof(uint64_t); i++) ((volatile uint64_t *)&fresh)[i] = 0;
     what->length = book->length;
     what->microseconds = 2000000 + least(book->length * book->per_entry / 256, 1ull << 36) / 10;
-    if (take_sample(what, &fresh, ++book->attempts > 3)) return true;
+    bool is_long = book->per_entry / 256 >= 20ull * FIRST_TARGET; /* there may be few entries left */
+    if (take_sample(what, &fresh, ++book->attempts > 3 || is_long)) return true;
     book->in_a_row = 0;
     if (fresh.variants[COUNTING].outcome == TIMED && fresh.variants[REFERENCE].outcome == NOT_RUN) {
         book->target = least(4 * book->target, LONGEST_TARGET);
@@ -92,8 +95,9 @@ static bool take_next_sample(trial *what) {
 }
 
 static bool is_due(const ledger *book, settings how, uint64_t now) {
-    bool matters = how.is_named || (book->time >= FIRST_THRESHOLD && 25 * book->time >= now - began - paused);
-    return matters && book->sample_count < SAMPLES && book->time >= book->threshold;
+    bool matters = how.is_named || (book->time >= FIRST_THRESHOLD && 50 * book->time >= now - began - paused);
+    bool affordable = !book->sample_count || paused < PATIENCE + (now - began - paused);
+    return matters && affordable && book->sample_count < SAMPLES && book->time >= book->threshold;
 }
 
 /* One thread speaks for a loop, and only a few loops that the user did not name are tried. */
@@ -114,7 +118,8 @@ static bool try_variants(trial *what, bool (*how)(trial *what)) {
     return false;
 }
 
-PROBE void on_entry(ledger *book, const bina_machine *machine, uint8_t *version, uint64_t *cells, settings how, uint32_t thread) {
+PROBE void on_entry(ledger *book, const bina_machine *machine, uint8_t *version, uint64_t *cells, settings how,
+                    uint32_t thread) {
     uint64_t now = ticks(), never = 0;
     if (in_child) {
         end_pass(book, machine, now, true);
@@ -141,18 +146,24 @@ PROBE void on_entry(ledger *book, const bina_machine *machine, uint8_t *version,
     open_window(book, book->length);
 }
 
-/* Runs right after on_entry, and so learns what the way from one probe to the next costs. */
-PROBE void on_gap(uint64_t *countdown) {
+/* Runs twice right after on_entry, and so learns what the way from one such probe to the next costs. */
+PROBE void on_gap(uint64_t *countdown, const bina_machine *machine) {
+    (void)machine; /* it is passed because on_stop takes it */
     uint64_t now = ticks();
     ledger *book = (ledger *)(countdown - offsetof(ledger, gap_countdown) / sizeof *countdown);
     if (!book->is_open) return;
-    book->gap = book->gap ? least(book->gap, now - book->start) : now - book->start;
+    if (book->is_open++ == 1)
+        book->gap_countdown = 0;
+    else
+        book->gap = book->gap ? least(book->gap, now - book->start) : now - book->start;
     book->start = ticks();
 }
 
 PROBE void on_stop(uint64_t *countdown, const bina_machine *machine) {
     uint64_t now = ticks();
     ledger *book = (ledger *)(countdown - offsetof(ledger, stop_countdown) / sizeof *countdown);
-    if (in_child) end_pass(book, machine, now, false);
-    else if (book->is_open) close_window(book, now, false);
+    if (in_child)
+        end_pass(book, machine, now, false);
+    else if (book->is_open)
+        close_window(book, now, false);
 }
