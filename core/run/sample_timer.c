@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { HIGHEST_FREQUENCY = 251, NAP_US = 10, PAGE = 4096 };
+enum { HIGHEST_FREQUENCY = 199, EAGER_TRIES = 200, NAP_US = 50, PAGE = 4096 };
 
 typedef struct ticker {
     uint8_t *stack;
@@ -64,7 +65,12 @@ static bool stop_thread(bina_sampler *self, ticker *t, int pid, int tid, struct 
     if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0) return false;
     ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
     for (unsigned tries = 1; ptrace(PTRACE_GETREGSET, tid, (void *)NT_PRSTATUS, registers) != 0; tries++) {
-        if (tries % 16 == 0 && strchr("ZX", state_of(t, pid, tid))) {
+        /* The program stands still until it is resumed, and even the shortest sleep is longer than a stop takes. */
+        if (tries < EAGER_TRIES) {
+            sched_yield();
+            continue;
+        }
+        if (strchr("ZX", state_of(t, pid, tid))) {
             if (tid != self->root) waitpid(tid, NULL, __WALL | WNOHANG);
             return false;
         }
@@ -102,12 +108,13 @@ static uint64_t time_to_charge(bina_sampler *self, ticker *t, int pid, int tid) 
 static void sample_thread(bina_sampler *self, ticker *t, int pid, int tid) {
     uint64_t values[SAMPLED_REGISTERS] = {0};
     if (!stop_thread(self, t, pid, tid, &(struct iovec){values, sizeof values})) return;
-    snapshot moment = {pid, tid, time_to_charge(self, t, pid, tid), .stack = t->stack};
+    snapshot moment = {pid, tid, .stack = t->stack};
     for (int i = 0; i < SAMPLED_REGISTERS; i++)
         if (HOST_REGISTERS.ptrace_columns[i] != UINT8_MAX)
             moment.registers[HOST_REGISTERS.ptrace_columns[i]] = values[i];
     moment.stack_size = read_stack(self, t, tid, moment.registers[HOST_REGISTERS.stack_pointer]);
     if (!resume_thread(tid) && tid != self->root) waitpid(tid, NULL, __WALL);
+    moment.nanoseconds = time_to_charge(self, t, pid, tid);
     if (moment.nanoseconds) sampler_add(self, &moment);
 }
 

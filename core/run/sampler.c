@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* A prime, so that samples do not keep step with a program's own timers. */
-enum { DEFAULT_FREQUENCY = 997, DEFAULT_STACK_SIZE = 16384, LARGEST_STACK_SIZE = 61440 };
+enum { DEFAULT_FREQUENCY = 499, DEFAULT_STACK_SIZE = 16384, LARGEST_STACK_SIZE = 61440 };
 
 uint32_t sampler_thread(bina_sampler *self, int pid, int tid) {
     for (uint32_t i = self->threads.count; i-- > 0;)

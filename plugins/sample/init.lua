@@ -218,7 +218,7 @@ return {
   },
   options = {
     annotate = { help = "show the source and assembly of the hottest or the selected functions, with their time" },
-    frequency = { default = 997, help = "samples for each second of CPU time" },
+    frequency = { default = 499, help = "samples for each second of CPU time" },
     stack_size = { default = 16384, help = "how many bytes of stack to unwind; up to 61440" },
     timer = { help = "sample on a timer, as it does anyway where perf_event_open is forbidden" },
     from = { value = "FILE", help = "show a profile that `perf record` wrote" },

@@ -11,7 +11,7 @@ typedef struct bina_sampler bina_sampler;
 
 /* Zero is the default of each field. */
 typedef struct bina_sample_options {
-    unsigned frequency;  /* samples for each second of CPU time: 997 */
+    unsigned frequency;  /* samples for each second of CPU time: 499 */
     unsigned stack_size; /* how many bytes of stack a sample takes: 16384 */
     bool timer;          /* stop threads on a timer, as it does anyway where perf_event_open is forbidden */
 } bina_sample_options;
