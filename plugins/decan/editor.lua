@@ -162,19 +162,14 @@ function Editor:load_only(insn)
   if insn.masked or insn.class == "gather" or insn.class == "scatter" then
     return nil
   elseif not register then
-    return self:encode(
-      insn,
-      0,
-      "prefetcht0",
-      {
-        size = 1,
-        base = memory.base,
-        index = memory.index,
-        scale = memory.scale,
-        displacement = memory.displacement,
-        address = memory.address,
-      }
-    )
+    return self:encode(insn, 0, "prefetcht0", {
+      size = 1,
+      base = memory.base,
+      index = memory.index,
+      scale = memory.scale,
+      displacement = memory.displacement,
+      address = memory.address,
+    })
   end
   local mnemonic = not wants_vector and (memory.size < 4 and "movzx" or "mov")
     or (self.uses_avx and "v" or "") .. (memory.size == 4 and "movss" or memory.size == 8 and "movsd" or "movups")

@@ -31,11 +31,15 @@ end
 
 ---@param ctx bina.Context
 ---@param part bina.Part
+---@param given? decan.Subject[] from another module; if none can be varied, the program is not run
 ---@return integer status
-local function record(ctx, part)
-  local subjects = find_subjects(ctx)
+local function record(ctx, part, given)
+  local subjects = given or find_subjects(ctx)
   local patches = plan.make(subjects, own_rules(ctx))
-  if not patches[1] then
+  if given and not patches[1] then
+    part:store("decan.samples", { format = FORMAT, loops = {} })
+    return 0
+  elseif not patches[1] then
     local first = subjects[1]
     bina.fail(
       "%s",

@@ -125,7 +125,7 @@ describe("decan", function()
     local program = support.build("decan/effects.c", "-w -O1")
     for loop, reason in pairs({ ["calling.1"] = "it makes a call", ["search.1"] = "need every instruction" }) do
       local result =
-        support.cli({ "-m", "decan", "-o", support.path("refused"), "-l", loop, "--", program, "/dev/null" })
+        support.cli({ "-m", "decan", "-o", support.path("refused"), "-l", loop, "--", program, support.path("unused") })
       assert.matches(reason, result.err)
       assert.same({ "", 1 }, { result.out, result.status })
     end
