@@ -40,15 +40,18 @@ local function note_source(ctx)
   end
 end
 
---- Runs the module and writes `ctx.format` to a stream. `json` gets the JSON as well.
+--- Runs the module and writes `ctx.format` to a stream. With `store`, the JSON goes there as well.
 ---@param ctx bina.Context
 ---@param stream file*?
----@param json? file*
-local function present(ctx, stream, json)
+---@param store? { file: file*, done: fun() }
+local function present(ctx, stream, store)
   local format = ctx.format
   ctx.stream = format ~= "json" and format ~= "csv" and stream or nil
-  json = json or format == "json" and stream or nil
+  local json = store and store.file or format == "json" and stream or nil
   local records = ctx:collect(format == "text" and ctx.options.top or 0, json, format == "csv" and stream or nil)
+  if store then -- before any text: a reader such as `head` may end bina in the middle of that
+    store.done()
+  end
   if format == "text" then
     local text = ctx.plugin.text or show_tables
     text(ctx, records)
@@ -105,9 +108,11 @@ local function conclude(ctx, run)
   local json <close> = sys.create(("%s/%s.json"):format(run.path, name))
   bina.source.snapshots, bina.source.taking_snapshots = run.path .. "/sources", true
   ctx.format = is_own_format and "json" or format
-  present(ctx, ctx.format ~= "json" and io.stderr or nil, json.file)
-  json:commit()
-  results.link(run, name .. ".json")
+  local function done()
+    json:commit()
+    results.link(run, name .. ".json")
+  end
+  present(ctx, ctx.format ~= "json" and io.stderr or nil, { file = json.file, done = done })
   if format == "json" then
     io.stderr:write(assert(sys.read(json.path)))
   elseif is_own_format then

@@ -80,7 +80,7 @@ function decanCard(record) {
   );
   return card(
     "Variants, timed in the run (DECAN)",
-    record.verdict && h("p", {}, record.verdict),
+    h("p", {}, record.verdict ?? record.withheld),
     bars(CYCLES, barsOf(cycles, (name) => name === "REF").sort(largestFirst), { format: format.fixed }),
     record.delinquent?.length > 0 && table(columnsFor(record.delinquent), record.delinquent, { rows: 5 }),
   );
