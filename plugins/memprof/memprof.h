@@ -41,6 +41,8 @@ typedef struct tally {
 /* The part of that which the walk touches at each access. */
 typedef struct slot {
     uint64_t last, stride, mask; /* a difference other than `stride`, under `mask`, breaks the run */
+    tally *tally;
+    uint64_t data_since; /* how many accesses came before those to `data` */
     uint32_t data;
     uint16_t size;
     uint8_t kind; /* BINA_ACCESS_LOAD and BINA_ACCESS_STORE */
@@ -52,7 +54,8 @@ typedef struct site_state {
     uint64_t key; /* of its region, for footprints */
     const bina_site *site;
     tally *tallies;
-    uint32_t count; /* of the slots: the return address of a call or a return has none */
+    uint32_t count;   /* of the slots: the return address of a call or a return has none */
+    uint8_t kinds[4]; /* how many slots are of each */
     bool in_runtime, follows_reuse;
     uint64_t runtime_counts[4]; /* of a call: the accesses of the runtime libraries beneath it, by kind */
     slot slots[];
@@ -106,6 +109,7 @@ typedef struct recent_page {
     uint64_t inverted_number;
     own_page *own;
     const page *shared;
+    uint64_t unused; /* a power of two is cheaper to index */
 } recent_page;
 
 typedef LIST(uint32_t) vector_clock; /* by thread */
@@ -216,6 +220,13 @@ typedef struct runtime_call {
     uint32_t region;
     uint64_t accesses[4];
 } runtime_call;
+
+/* An instruction's accesses are added to a data when it turns to another. `count` have come before. */
+static inline void change_data(profiler *self, slot *at, uint64_t count, uint32_t data) {
+    self->data[at->data].accesses[at->kind] += count - at->data_since;
+    at->data_since = count;
+    at->data = data;
+}
 
 static inline uint64_t loads_of(const uint64_t accesses[4]) { return accesses[BINA_ACCESS_LOAD] + accesses[3]; }
 static inline uint64_t stores_of(const uint64_t accesses[4]) { return accesses[BINA_ACCESS_STORE] + accesses[3]; }

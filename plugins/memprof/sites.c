@@ -43,8 +43,12 @@ static void prepare_accesses(profiler *self, site_state *state, const bina_site 
              has_strides = in_loop && !on_stack && site->kind == BINA_SITE_CODE;
         state->tallies[i] = (tally){site, access, region};
         if (access->flags & BINA_ACCESS_RETURN) break;
-        state->slots[state->count++] = (slot){
-            .mask = has_strides ? UINT64_MAX : 0, .size = access->size, .kind = access->flags % 4, .shared = !on_stack};
+        state->slots[state->count++] = (slot){.mask = has_strides ? UINT64_MAX : 0,
+                                              .tally = &state->tallies[i],
+                                              .size = access->size,
+                                              .kind = access->flags % 4,
+                                              .shared = !on_stack};
+        state->kinds[access->flags % 4]++;
         if (has_strides) state->tallies[i].history = pool_take(&self->memory, sizeof(stride_history));
     }
 }

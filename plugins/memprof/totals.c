@@ -21,12 +21,14 @@ static void merge_tally(memprof *owner, const tally *own) {
     if (own->history) merge_strides(total->history, own->history);
 }
 
-static void merge_site(memprof *owner, site_state *state, thread_summary *summary) {
+static void merge_site(profiler *self, site_state *state, thread_summary *summary) {
+    memprof *owner = self->owner;
     summary->instructions += state->runs * state->site->insn_count;
     for (unsigned i = 0; i < state->count; i++) {
         tally *own = &state->tallies[i];
         if (state->site->kind == BINA_SITE_CODE) own->count = state->runs;
         own->data = state->slots[i].data;
+        change_data(self, &state->slots[i], own->count, own->data);
         if (own->history) finish_runs(&state->slots[i], own->history, state->runs);
         summary->accesses[state->slots[i].kind] += own->count;
         for (int level = 0; level < LEVELS; level++) summary->misses[level] += own->misses[level];
@@ -75,7 +77,7 @@ void merge_thread(profiler *self) {
     end_segment(self);
     pthread_mutex_lock(&owner->map.lock);
     EACH(state, self->sites) {
-        if (*state) merge_site(owner, *state, &summary);
+        if (*state) merge_site(self, *state, &summary);
     }
     merge_data(self);
     summary.lines = merge_footprints(self);

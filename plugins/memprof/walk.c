@@ -71,58 +71,59 @@ static inline void note_touch(profiler *self, own_page *in, const slot *at, cons
     }
 }
 
+static inline int32_t *use_of(const recent_page *in, uint64_t address) {
+    return &in->own->uses[(address >> LINE_BITS) % LINES_PER_PAGE];
+}
+
 /* An access, or its part on one line. `thorough` is a constant at each use, so that a plain run pays for no more. */
-static inline __attribute__((always_inline)) unsigned use_line(profiler *self, site_state *site, unsigned index,
-                                                               uint64_t address, unsigned size, unsigned missed,
-                                                               bool thorough) {
-    const recent_page *in = page_at(self, address);
+static inline __attribute__((always_inline)) unsigned use_line(profiler *self, site_state *site, const slot *at,
+                                                               const recent_page *in, uint64_t address, unsigned size,
+                                                               unsigned missed, bool thorough) {
     uint64_t line = address >> LINE_BITS, noted = line ^ site->key;
-    slot *at = &site->slots[index];
-    int32_t *use = &in->own->uses[line % LINES_PER_PAGE];
-    uint32_t data = at->data = owner_at(in->shared, address);
-    if (UNLIKELY(*use <= 0)) missed = miss(self, &site->tallies[index], address, missed);
+    int32_t *use = use_of(in, address);
+    if (UNLIKELY(*use <= 0)) missed = miss(self, at->tally, address, missed);
     *use = ++self->now;
     if (UNLIKELY(self->recent_lines[noted % RECENT_LINES] != noted)) {
         self->recent_lines[noted % RECENT_LINES] = noted;
-        add_to_footprint(self, site->tallies[index].region, data, line);
+        add_to_footprint(self, at->tally->region, owner_at(in->shared, address), line);
     }
-    if (thorough && at->shared && self->threaded) note_touch(self, in->own, at, &site->tallies[index], address, size);
-    if (thorough && site->follows_reuse)
-        note_distance(self, site->tallies[index].region, reuse_distance(&self->reuse, line), 1);
+    if (thorough && at->shared && self->threaded) note_touch(self, in->own, at, at->tally, address, size);
+    if (thorough && site->follows_reuse) note_distance(self, at->tally->region, reuse_distance(&self->reuse, line), 1);
     return missed;
 }
 
 /* For bytes on several lines. They make one miss at most if they are one access. */
-static __attribute__((noinline)) void use_lines(profiler *self, site_state *site, unsigned index, uint64_t address,
+static __attribute__((noinline)) void use_lines(profiler *self, site_state *site, const slot *at, uint64_t address,
                                                 uint64_t size, bool one_access) {
     unsigned missed = 0;
     for (uint64_t end = address + size, next; address < end; address = next) {
         next = (address | (LINE_BYTES - 1)) + 1;
-        missed = use_line(self, site, index, address, (unsigned)((next < end ? next : end) - address),
-                          one_access ? missed : 0, true);
+        unsigned part = (unsigned)((next < end ? next : end) - address);
+        missed = use_line(self, site, at, page_at(self, address), address, part, one_access ? missed : 0, true);
     }
 }
 
 static inline __attribute__((always_inline)) void walk_code(profiler *self, site_state *site, const bina_event *event,
                                                             bool thorough) {
-    uint64_t before = site->runs++;
-    for (unsigned i = 0; i < site->count; i++) {
-        slot *at = &site->slots[i];
-        uint64_t address = event->values[i];
+    const uint64_t *value = event->values;
+    for (slot *at = site->slots, *end = at + site->count; at < end; at++) {
+        uint64_t address = *value++;
         if (UNLIKELY((address - at->last - at->stride) & at->mask))
-            break_run(at, site->tallies[i].history, before, address);
+            break_run(at, at->tally->history, site->runs, address);
         at->last = address;
+        const recent_page *in = page_at(self, address);
+        uint32_t data = owner_at(in->shared, address);
+        if (UNLIKELY(data != at->data)) change_data(self, at, site->runs, data);
         if (UNLIKELY(address % LINE_BYTES + at->size > LINE_BYTES)) {
-            use_lines(self, site, i, address, at->size, true);
+            use_lines(self, site, at, address, at->size, true);
         } else {
-            use_line(self, site, i, address, at->size, 0, thorough);
+            use_line(self, site, at, in, address, at->size, 0, thorough);
         }
-        self->data[at->data].accesses[at->kind]++;
     }
+    site->runs++;
     if (event->count == site->count) return;
-    uint64_t address = event->values[site->count]; /* a return address: it takes room in the cache, and no more */
-    int32_t *use = &page_at(self, address)->own->uses[(address >> LINE_BITS) % LINES_PER_PAGE];
-    if (UNLIKELY(*use <= 0)) miss(self, NULL, address, 0);
+    int32_t *use = use_of(page_at(self, *value), *value); /* a return address takes room in the cache, and no more */
+    if (UNLIKELY(*use <= 0)) miss(self, NULL, *value, 0);
     *use = ++self->now;
     if (!(event->site->flags & BINA_SITE_CALLS)) return;
     calls_push(&self->tracker.calls, event);
@@ -133,15 +134,21 @@ static void walk_spans(profiler *self, site_state *site, const bina_event *event
     bina_span spans[BINA_MAX_SPANS];
     site->runs++;
     for (const bina_span *each = spans, *end = spans + bina_spans(event, spans); each < end; each++) {
-        unsigned index = (unsigned)(each->access - event->site->accesses);
-        uint64_t elements = each->size / (each->access->size ? each->access->size : 1);
-        if (!each->size) continue;
-        keep_clocks_small(self);
-        use_lines(self, site, index, each->address, each->size, elements == 1);
-        site->tallies[index].count += elements;
-        self->data[site->slots[index].data].accesses[site->slots[index].kind] += elements;
-        if (site->in_runtime && self->outside) self->outside->runtime_counts[site->slots[index].kind] += elements;
+        slot *at = &site->slots[each->access - event->site->accesses];
+        bool is_lane = event->site->kind == BINA_SITE_VECTOR;
+        uint64_t elements = is_lane ? 1 : each->size / each->access->size;
+        const recent_page *in = page_at(self, each->address);
+        uint32_t data = owner_at(in->shared, each->address);
+        if (data != at->data) change_data(self, at, at->tally->count, data);
+        if (each->address % LINE_BYTES + each->size > LINE_BYTES) {
+            use_lines(self, site, at, each->address, each->size, is_lane);
+        } else {
+            use_line(self, site, at, in, each->address, (unsigned)each->size, 0, true);
+        }
+        at->tally->count += elements;
+        if (site->in_runtime && self->outside) self->outside->runtime_counts[at->kind] += elements;
     }
+    keep_clocks_small(self);
 }
 
 static __attribute__((noinline)) void walk_other(profiler *self, site_state *site, bina_event event) {
@@ -165,8 +172,8 @@ static inline __attribute__((always_inline)) bool walk(profiler *self, const bin
             continue;
         }
         walk_code(self, site, &event, thorough);
-        for (unsigned i = 0; site->in_runtime && self->outside && i < site->count; i++)
-            self->outside->runtime_counts[site->slots[i].kind]++;
+        if (!site->in_runtime || !self->outside) continue;
+        for (int kind = 1; kind < 4; kind++) self->outside->runtime_counts[kind] += site->kinds[kind];
     }
     return true;
 }

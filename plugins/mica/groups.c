@@ -93,9 +93,9 @@ instruction describe(classifier *groups, const settings *with, const bina_isa *i
     return made;
 }
 
-void count_mix(mica *owner, const instruction *insn, row *into) {
-    into->instructions += insn->runs;
-    for (uint64_t left = insn->groups; left; left &= left - 1) into->groups[__builtin_ctzll(left)] += insn->runs;
+void count_mix(mica *owner, const instruction *insn, uint64_t runs, row *into) {
+    into->instructions += runs;
+    for (uint64_t left = insn->groups; left; left &= left - 1) into->groups[__builtin_ctzll(left)] += runs;
     if (insn->groups >> UNMATCHED)
         map_at(&owner->unmatched, (uintptr_t)insn->category)->pointer = (void *)insn->category;
 }

@@ -1,45 +1,56 @@
 /* Instruction-level parallelism on an ideal processor: unit latency, true dependences only, and a window of W.
  *
  * MICA keeps a queue. It comes to this: an instruction leaves at the latest finish of it and all before it, and
- * instruction I enters when I - W leaves. That needs no branch, so the four windows go side by side in vectors.
- * Times are doubles, since every x86-64 has their maximum, and they are exact to 2^53. */
+ * instruction I enters when I - W leaves. That needs no branch, so the four windows go side by side in one vector. */
 #include "mica.h"
 
-#include <emmintrin.h>
+#include <smmintrin.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { GROUP_BITS = 4, RECENT = 1 << 12 };
+enum { GROUP_BITS = 4, RECENT = 1 << 12, ROOM = 4096, LONGEST_PIECE = 2049, LATE = 1 << 30 };
 
-typedef union times {
-    __m128d halves[2];
-    double of[WINDOWS];
-} times;
+typedef __m128i times;
+
+typedef struct timed_insn {
+    uint16_t reads[3], writes[2];
+    uint8_t accesses;
+    bool has_more; /* registers than these */
+} timed_insn;
 
 typedef struct ilp {
-    times ready[REGISTER_COUNT], left, counted;
-    times *entries; /* a ring: when each of the next instructions enters */
-    uint64_t now, mask;
+    times ready[REGISTER_COUNT];
+    times *leavings, *next; /* of the latest instructions: at least the widest window's before `next` */
+    size_t widest;
+    int64_t counted[WINDOWS];
     settings settings;
     struct {
         uint64_t inverted_key;
         times *blocks;
     } recent[RECENT];
     map groups; /* of neighbouring blocks of memory: when each is ready */
-    pool memory;
+    pool memory, code;
 } ilp;
-
-static inline times later(times a, const times *b) {
-    return (times){{_mm_max_pd(a.halves[0], b->halves[0]), _mm_max_pd(a.halves[1], b->halves[1])}};
-}
 
 ilp *ilp_new(const settings *with) {
     ilp *self = zeroed(1, sizeof *self);
-    for (int i = 0; i < WINDOWS; i++)
-        while (self->mask < with->windows[i]) self->mask = 2 * self->mask + 1;
-    self->entries = zeroed(self->mask + 1, sizeof *self->entries);
+    for (int i = 0; i < WINDOWS; i++) self->widest = with->windows[i] > self->widest ? with->windows[i] : self->widest;
+    self->leavings = zeroed(2 * self->widest + ROOM + LONGEST_PIECE, sizeof(times));
+    self->next = self->leavings + self->widest;
     self->settings = *with;
     return self;
+}
+
+static timed_insn *prepare(ilp *self, const piece *code) {
+    timed_insn *made = pool_take(&self->code, code->count * sizeof *made);
+    for (uint32_t i = 0; i < code->count; i++) {
+        const instruction *from = &code->insns[i];
+        made[i] = (timed_insn){{from->reads[0], from->reads[1], from->reads[2]},
+                               {from->writes[0], from->writes[1]},
+                               from->accesses,
+                               from->read_count > 3 || from->write_count > 2};
+    }
+    return made;
 }
 
 static inline times *block_at(ilp *self, uint64_t block) {
@@ -52,55 +63,94 @@ static inline times *block_at(ilp *self, uint64_t block) {
     return &known->blocks[block % (1 << GROUP_BITS)];
 }
 
-#define EACH_BLOCK(block, each, bits)                                                                                  \
-    for (uint64_t block = (each)->address >> (bits); block <= ((each)->address + (each)->size - 1) >> (bits); block++)
+static inline times after(times start) { return _mm_add_epi32(start, _mm_set1_epi32(1)); }
 
-static inline times through_memory(ilp *self, const memory_access *first, uint32_t count, times start) {
+/* When any instruction ends. The loop below does the same for the common ones. */
+static __attribute__((noinline)) times run_generally(ilp *self, const instruction *insn, const memory_access *first,
+                                                     uint32_t count, times time) {
     unsigned bits = self->settings.block_bits;
-    for (const memory_access *each = first; each < first + count; each++) {
-        if (!(each->flags & BINA_ACCESS_LOAD)) continue;
-        EACH_BLOCK(block, each, bits) start = later(start, block_at(self, block));
+    for (int i = 0; i < insn->read_count; i++) time = _mm_max_epi32(time, self->ready[insn->reads[i]]);
+    for (uint8_t kind = BINA_ACCESS_LOAD; kind <= BINA_ACCESS_STORE; kind++) {
+        if (kind == BINA_ACCESS_STORE) time = after(time);
+        for (const memory_access *each = first; each < first + count; each++) {
+            for (uint64_t block = each->address >> bits;
+                 each->flags & kind && block <= (each->address + each->size - 1) >> bits; block++) {
+                if (kind == BINA_ACCESS_LOAD) time = _mm_max_epi32(time, *block_at(self, block));
+                if (kind == BINA_ACCESS_STORE) *block_at(self, block) = time;
+            }
+        }
     }
-    times end = {{start.halves[0] + 1, start.halves[1] + 1}};
-    for (const memory_access *each = first; each < first + count; each++) {
-        if (!(each->flags & BINA_ACCESS_STORE)) continue;
-        EACH_BLOCK(block, each, bits) * block_at(self, block) = end;
+    for (int i = 0; i < insn->write_count; i++) self->ready[insn->writes[i]] = time;
+    return time;
+}
+
+static inline times entry_time(const times *next, const size_t *windows) {
+    times low = _mm_blend_epi16(*(next - windows[0]), *(next - windows[1]), 0x0c);
+    return _mm_blend_epi16(low, _mm_blend_epi16(*(next - windows[2]), *(next - windows[3]), 0xc0), 0xf0);
+}
+
+static void turn_back(times *first, size_t count, times by) {
+    for (times *each = first; each < first + count; each++)
+        *each = _mm_max_epi32(_mm_sub_epi32(*each, by), _mm_setzero_si128());
+}
+
+/* Keeps the widest window, and the times within 31 bits: those before the present entry no longer matter. */
+static void make_room(ilp *self) {
+    self->next =
+        (times *)memmove(self->leavings, self->next - self->widest, self->widest * sizeof(times)) + self->widest;
+    int32_t oldest[WINDOWS];
+    memcpy(oldest, self->leavings, sizeof oldest);
+    if ((oldest[0] | oldest[1] | oldest[2] | oldest[3]) < LATE) return;
+    times by = self->leavings[0];
+    turn_back(self->ready, REGISTER_COUNT, by);
+    turn_back(self->leavings, self->widest, by);
+    EACH_ENTRY(group, self->groups) turn_back(group->pointer, 1 << GROUP_BITS, by);
+    for (int i = 0; i < WINDOWS; i++) self->counted[i] -= oldest[i];
+}
+
+static inline void run_piece(ilp *self, const step *run, const memory_access *access, const size_t *windows) {
+    const piece *code = run->piece;
+    unsigned bits = self->settings.block_bits;
+    times *next = self->next, left = next[-1];
+    for (const timed_insn *insn = code->timed, *end = insn + code->count; insn < end; insn++) {
+        times time = entry_time(next, windows);
+        uint32_t count = code->count == 1 ? run->accesses : insn->accesses;
+        if (UNLIKELY(insn->has_more || count > 1 ||
+                     (count && (access->address ^ (access->address + access->size - 1)) >> bits))) {
+            time = run_generally(self, &code->insns[insn - code->timed], access, count, time);
+        } else {
+            time = _mm_max_epi32(_mm_max_epi32(time, self->ready[insn->reads[2]]),
+                                 _mm_max_epi32(self->ready[insn->reads[0]], self->ready[insn->reads[1]]));
+            times *block = count ? block_at(self, access->address >> bits) : NULL;
+            time = after(count && access->flags & BINA_ACCESS_LOAD ? _mm_max_epi32(time, *block) : time);
+            if (count && access->flags & BINA_ACCESS_STORE) *block = time;
+            self->ready[insn->writes[0]] = self->ready[insn->writes[1]] = time;
+        }
+        access += count;
+        *next++ = left = _mm_max_epi32(left, time);
     }
-    return end;
+    self->next = next;
 }
 
 void ilp_run(ilp *self, const stretch *part) {
-    const memory_access *accesses = part->accesses;
-    const uint32_t *windows = self->settings.windows;
-    const uint64_t mask = self->mask;
-    times left = self->left, *entries = self->entries;
-    uint64_t now = self->now;
-    for (const step *each = part->steps; each < part->steps + part->step_count; each++, now++) {
-        const instruction *insn = each->insn;
-        times start = entries[now & mask], end;
-        for (int i = 0; i < USUAL_READS; i++) start = later(start, &self->ready[insn->reads[i]]);
-        for (int i = USUAL_READS; UNLIKELY(i < insn->read_count); i++)
-            start = later(start, &self->ready[insn->reads[i]]);
-        end = each->accesses ? through_memory(self, accesses, each->accesses, start)
-                             : (times){{start.halves[0] + 1, start.halves[1] + 1}};
-        accesses += each->accesses;
-        self->ready[insn->writes[0]] = self->ready[insn->writes[1]] = end;
-        for (int i = 2; UNLIKELY(i < insn->write_count); i++) self->ready[insn->writes[i]] = end;
-        left = later(left, &end);
-        _mm_storel_pd(&entries[(now + windows[0]) & mask].of[0], left.halves[0]);
-        _mm_storeh_pd(&entries[(now + windows[1]) & mask].of[1], left.halves[0]);
-        _mm_storel_pd(&entries[(now + windows[2]) & mask].of[2], left.halves[1]);
-        _mm_storeh_pd(&entries[(now + windows[3]) & mask].of[3], left.halves[1]);
+    const memory_access *access = part->accesses;
+    const uint32_t *sizes = self->settings.windows;
+    const size_t windows[] = {sizes[0], sizes[1], sizes[2], sizes[3]};
+    for (const step *each = part->steps, *end = each + part->step_count; each < end; access += each++->accesses) {
+        if (UNLIKELY(!each->piece->timed)) each->piece->timed = prepare(self, each->piece);
+        if (UNLIKELY(self->next > self->leavings + 2 * self->widest + ROOM)) make_room(self);
+        run_piece(self, each, access, windows);
     }
-    self->left = left;
-    self->now = now;
 }
 
 /* An interval forgets when memory is ready. */
 void ilp_finish(ilp *self, row *into) {
-    times clock = self->entries[self->now & self->mask];
-    for (int i = 0; i < WINDOWS; i++) into->cycles[i] = (uint64_t)(clock.of[i] - self->counted.of[i]);
-    self->counted = clock;
+    for (int i = 0; i < WINDOWS; i++) {
+        int32_t clocks[WINDOWS];
+        memcpy(clocks, self->next - self->settings.windows[i], sizeof clocks);
+        into->cycles[i] = (uint64_t)(clocks[i] - self->counted[i]);
+        self->counted[i] = clocks[i];
+    }
     if (self->groups.count) memset(self->recent, 0, sizeof self->recent);
     map_clear(&self->groups);
     pool_free(&self->memory);
@@ -109,6 +159,7 @@ void ilp_finish(ilp *self, row *into) {
 void ilp_free(ilp *self) {
     map_free(&self->groups);
     pool_free(&self->memory);
-    free(self->entries);
+    pool_free(&self->code);
+    free(self->leavings);
     free(self);
 }

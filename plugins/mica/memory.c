@@ -28,28 +28,29 @@ static inline unsigned stride_class(uint64_t address, uint64_t *last, unsigned s
     int64_t difference = (int64_t)(address - *last);
     uint64_t stride = (uint64_t)(difference < 0 ? -difference : difference);
     *last = address + size - 1;
-    return 63 - (unsigned)__builtin_clzll((2 * stride - (stride != 0)) * 2 + 1);
+    return floor_log2((int64_t)(4 * (stride & INT64_MAX >> 11) - (stride != 0)) | 1);
+}
+
+static inline void count_stride(memory *self, const memory_access *each, unsigned kind) {
+    self->strides[kind][LOCAL][stride_class(each->address, &self->last.at[2 * each->operand + kind], each->size)]++;
+    self->strides[kind][GLOBAL][stride_class(each->address, &self->last_of_all[kind], each->size)]++;
 }
 
 static void count_strides(memory *self, const stretch *part) {
-    for (const memory_access *each = part->accesses; each < part->accesses + part->access_count; each++) {
+    for (const memory_access *each = part->accesses, *end = each + part->access_count; each < end; each++) {
         RESERVE(self->last, 2 * (size_t)each->operand + 2);
-        for (unsigned left = each->flags; left; left &= left - 1) {
-            unsigned kind = !(left & BINA_ACCESS_LOAD);
-            self->strides[kind][LOCAL]
-                         [stride_class(each->address, &self->last.at[2 * each->operand + kind], each->size)]++;
-            self->strides[kind][GLOBAL][stride_class(each->address, &self->last_of_all[kind], each->size)]++;
-        }
+        count_stride(self, each, each->flags == BINA_ACCESS_STORE);
+        if (UNLIKELY(each->flags == (BINA_ACCESS_LOAD | BINA_ACCESS_STORE))) count_stride(self, each, 1);
     }
 }
 
 static void count_distances(memory *self, const stretch *part) {
     unsigned bits = self->settings.block_bits;
-    for (const memory_access *each = part->accesses; each < part->accesses + part->access_count; each++) {
+    for (const memory_access *each = part->accesses, *end = each + part->access_count; each < end; each++) {
         if (!(each->flags & BINA_ACCESS_LOAD)) continue;
         for (uint64_t block = each->address >> bits; block <= (each->address + each->size - 1) >> bits; block++) {
             uint64_t distance = reuse_distance(&self->stack, block);
-            self->distances[reuse_bucket(distance) + (distance == COLD)]++;
+            self->distances[distance == COLD ? 64 : reuse_bucket(distance)]++;
         }
     }
 }
@@ -62,7 +63,7 @@ static void add_range(map *set, uint64_t address, uint64_t size, unsigned bits) 
 static void add_to_footprint(memory *self, const stretch *part) {
     const settings *with = &self->settings;
     unsigned bits = with->block_bits < with->page_bits ? with->block_bits : with->page_bits;
-    for (const memory_access *each = part->accesses; each < part->accesses + part->access_count; each++) {
+    for (const memory_access *each = part->accesses, *end = each + part->access_count; each < end; each++) {
         uint64_t unit = each->address >> bits;
         if (LIKELY(self->recent[unit % RECENT] == ~unit && (each->address + each->size - 1) >> bits == unit)) continue;
         self->recent[unit % RECENT] = ~unit;

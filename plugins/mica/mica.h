@@ -1,4 +1,4 @@
-/* MICA's microarchitecture-independent characteristics. A thread's events are unpacked into a stretch of instructions,
+/* MICA's microarchitecture-independent characteristics. A thread's events are unpacked into a stretch of code,
  * accesses and branches, and each analysis then makes one tight pass over what it needs of that. */
 #ifndef MICA_H
 #define MICA_H
@@ -13,21 +13,30 @@ enum { WINDOWS = 4, MAX_GROUPS = 63, UNMATCHED = MAX_GROUPS, AGES = 7, STRIDE_LI
 enum { HISTORIES = 3, PREDICTORS = 4 };
 
 /* Registers have numbers below these two, which pad an instruction's lists: one is never written, one never read. */
-enum { NO_INPUT = 510, NO_OUTPUT = 511, REGISTER_COUNT = 512, USUAL_READS = 3, MAX_READS = 8, MAX_WRITES = 4 };
+enum { NO_INPUT = 510, NO_OUTPUT = 511, REGISTER_COUNT = 512, MAX_READS = 8, MAX_WRITES = 4 };
 
 enum analysis_bits { ILP = 1, MIX = 2, PPM = 4, REGISTERS = 8, STRIDES = 16, FOOTPRINT = 32, STACK_DISTANCE = 64 };
 
 typedef struct instruction {
     uint16_t reads[MAX_READS], writes[MAX_WRITES];
     uint8_t read_count, write_count, operand_count, size;
+    uint8_t accesses; /* unless they vary, as those of a gather */
     bool is_branch;
-    uint64_t runs; /* in this interval */
     uint64_t groups, address;
     const char *category;
 } instruction;
 
+/* Instructions that always run together. The analyses work out once what is the same in each run. */
+typedef struct piece {
+    const instruction *insns;
+    uint32_t count;
+    uint64_t runs;             /* in this interval */
+    struct timed_insn *timed;  /* ilp.c */
+    struct register_use *uses; /* registers.c */
+} piece;
+
 typedef struct step {
-    const instruction *insn;
+    piece *piece;
     uint32_t accesses; /* how many of the stretch's are its own */
 } step;
 
@@ -43,7 +52,7 @@ typedef struct branch {
     bool taken;
 } branch;
 
-enum { STRETCH = 1024 };
+enum { STRETCH = 256 };
 
 typedef struct stretch {
     step steps[STRETCH];
@@ -91,7 +100,9 @@ void ppm_free(struct ppm *self);
 
 struct registers *registers_new(void);
 void registers_run(struct registers *self, const stretch *part);
+void registers_count(const piece *ran, row *into); /* what follows from the number of its runs */
 void registers_finish(struct registers *self, row *into);
+void registers_free(struct registers *self);
 
 /* Strides, stack distances and the footprint. `ever` gets the four sets of the footprint, for the whole run's. */
 struct memory *memory_new(const settings *with);
@@ -133,8 +144,8 @@ typedef struct mica {
     map unmatched; /* the categories of the instructions in no group */
 } mica;
 
-/* Adds instructions that ran `insn->runs` times to a row. Needs the lock. */
-void count_mix(mica *owner, const instruction *insn, row *into);
+/* Adds an instruction to a row. Needs the lock. */
+void count_mix(mica *owner, const instruction *insn, uint64_t runs, row *into);
 
 /* unpack.c */
 void *start_thread(void *owner, const bina_thread *thread);

@@ -13,8 +13,7 @@ static void count_function(mica *self, const bina_object *object, const bina_fun
         bina_op op;
         if (!profile->insns[i] || !bina_decode_at(function->binary, cfg->insns[i].address, &op)) continue;
         instruction insn = describe(&self->classifier, &self->settings, function->binary->isa, &op);
-        insn.runs = profile->insns[i];
-        count_mix(self, &insn, into);
+        count_mix(self, &insn, profile->insns[i], into);
     }
     free(profile);
 }

@@ -1,19 +1,15 @@
-/* From a thread's events to stretches of instructions, cut into intervals. */
+/* From a thread's events to stretches of code, cut into intervals. */
 #include "mica.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { OBJECT_BITS = 40 };
 
 typedef struct site_code {
-    instruction *insns;
-    uint64_t runs;  /* whole ones, in this interval */
-    bool is_active; /* it has run in this interval, if only in part */
-    uint32_t count;
+    piece whole;
+    piece *singles;  /* each instruction alone, for when an interval ends among them */
     uint32_t branch; /* the number of the conditional branch that ends it, or BINA_NONE */
     uint64_t next;   /* the address after it */
-    step steps[];
 } site_code;
 
 typedef struct unpacker {
@@ -21,7 +17,7 @@ typedef struct unpacker {
     const bina_thread *thread;
     stretch part;
     LIST(site_code *) sites;
-    LIST(site_code *) active;
+    LIST(piece *) active;       /* in this interval */
     const site_code *undecided; /* its branch's outcome shows at the next event */
     uint32_t branch_count;
     uint64_t once; /* instructions in this interval, with a rep as one */
@@ -34,22 +30,22 @@ typedef struct unpacker {
 
 static site_code *prepare(unpacker *self, const bina_site *site) {
     const bina_binary *binary = bina_object_binary(site->object);
-    site_code *code = pool_take(&self->pool, sizeof *code + site->insn_count * sizeof(step));
-    instruction *insns = pool_take(&self->pool, site->insn_count * sizeof *insns);
-    *code = (site_code){insns, .count = binary ? site->insn_count : 0, .branch = BINA_NONE,
-                        .next = site->address + site->size};
+    uint32_t count = binary ? site->insn_count : 0;
+    site_code *code = pool_take(&self->pool, sizeof *code);
+    instruction *insns = pool_take(&self->pool, count * sizeof *insns);
     bina_op op = {.address = site->address};
     pthread_mutex_lock(&self->owner->lock);
-    for (uint32_t i = 0; i < code->count; i++) {
+    for (uint32_t i = 0; i < count; i++) {
         bina_decode_at(binary, op.address + op.size, &op);
         insns[i] = describe(&self->owner->classifier, &self->owner->settings, binary->isa, &op);
         insns[i].address = ((uint64_t)site->object->index << OBJECT_BITS) + op.address;
-        code->steps[i].insn = &insns[i];
-        for (unsigned k = 0; k < site->access_count; k++)
-            code->steps[i].accesses += site->accesses[k].insn == op.address;
+        for (unsigned k = 0; k < site->access_count; k++) insns[i].accesses += site->accesses[k].insn == op.address;
     }
     pthread_mutex_unlock(&self->owner->lock);
-    if (code->count && insns[code->count - 1].is_branch) code->branch = self->branch_count++;
+    *code = (site_code){{insns, count},
+                        NULL,
+                        count && insns[count - 1].is_branch ? self->branch_count++ : BINA_NONE,
+                        site->address + site->size};
     RESERVE(self->sites, site->index + (size_t)1);
     return self->sites.at[site->index] = code;
 }
@@ -65,13 +61,13 @@ static void analyse(unpacker *self) {
 
 static void count_code(unpacker *self, row *into) {
     EACH(each, self->active) {
-        for (instruction *insn = (*each)->insns; insn < (*each)->insns + (*each)->count; insn++) {
-            insn->runs += (*each)->runs;
-            if (insn->runs) count_mix(self->owner, insn, into);
-            if (insn->runs) memory_note_code(self->memory, insn);
-            insn->runs = 0;
+        piece *ran = *each;
+        for (const instruction *insn = ran->insns; insn < ran->insns + ran->count; insn++) {
+            count_mix(self->owner, insn, ran->runs, into);
+            memory_note_code(self->memory, insn);
         }
-        (*each)->runs = (*each)->is_active = 0;
+        registers_count(ran, into);
+        ran->runs = 0;
     }
     self->active.count = 0;
 }
@@ -90,44 +86,37 @@ static void end_interval(unpacker *self) {
     self->once = 0;
 }
 
-static inline void activate(unpacker *self, site_code *code) {
-    if (UNLIKELY(!code->is_active)) APPEND(self->active, code);
-    code->is_active = true;
-}
-
 static inline void add_access(stretch *part, const bina_site_access *from, uint64_t address) {
     part->accesses[part->access_count++] =
         (memory_access){address, from->index, from->size ? from->size : 1, from->flags % 4};
 }
 
-/* One instruction, whose accesses the caller adds next. `counts` is false for the later turns of a rep. */
-static void add_step(unpacker *self, site_code *code, uint32_t index, uint32_t accesses, bool counts) {
-    if (counts && self->once == self->owner->settings.interval) end_interval(self);
-    if (self->part.step_count == STRETCH || self->part.access_count > 3 * (size_t)STRETCH) analyse(self);
-    activate(self, code);
-    code->insns[index].runs++;
-    self->once += counts;
-    self->part.steps[self->part.step_count++] = (step){&code->insns[index], accesses};
+/* The caller adds its accesses next. `counted` of its instructions count toward the interval. */
+static inline void add_step(unpacker *self, piece *ran, uint32_t accesses, uint32_t counted) {
+    if (UNLIKELY(counted && self->once == self->owner->settings.interval)) end_interval(self);
+    if (UNLIKELY(self->part.step_count == STRETCH || self->part.access_count > 3 * (size_t)STRETCH)) analyse(self);
+    if (UNLIKELY(!ran->runs++)) APPEND(self->active, ran);
+    self->once += counted;
+    self->part.steps[self->part.step_count++] = (step){ran, accesses};
 }
 
-static void add_code(unpacker *self, site_code *code, const bina_event *event) {
-    stretch *part = &self->part;
-    const bina_site_access *accesses = event->site->accesses;
-    if (UNLIKELY(part->step_count + code->count > STRETCH || part->access_count > 3 * (size_t)STRETCH)) analyse(self);
-    if (UNLIKELY(code->count > STRETCH || self->owner->settings.interval - self->once < code->count)) {
-        for (uint32_t i = 0, next = 0; i < code->count; i++) {
-            add_step(self, code, i, code->steps[i].accesses, true);
-            for (uint32_t k = 0; k < code->steps[i].accesses; k++, next++)
-                add_access(part, &accesses[next], event->values[next]);
-        }
-        return;
+static void add_one_by_one(unpacker *self, site_code *code, const bina_event *event) {
+    if (!code->singles) code->singles = pool_take(&self->pool, code->whole.count * sizeof(piece));
+    for (uint32_t i = 0, next = 0; i < code->whole.count; i++) {
+        piece *single = &code->singles[i];
+        single->insns = &code->whole.insns[i];
+        single->count = 1;
+        add_step(self, single, single->insns->accesses, 1);
+        for (uint32_t k = 0; k < single->insns->accesses; k++, next++)
+            add_access(&self->part, &event->site->accesses[next], event->values[next]);
     }
-    activate(self, code);
-    code->runs++;
-    self->once += code->count;
-    memcpy(part->steps + part->step_count, code->steps, code->count * sizeof(step));
-    part->step_count += code->count;
-    for (unsigned i = 0; i < event->count; i++) add_access(part, &accesses[i], event->values[i]);
+}
+
+static inline void add_code(unpacker *self, site_code *code, const bina_event *event) {
+    if (UNLIKELY(self->owner->settings.interval - self->once < code->whole.count))
+        return add_one_by_one(self, code, event);
+    add_step(self, &code->whole, event->count, code->whole.count);
+    for (unsigned i = 0; i < event->count; i++) add_access(&self->part, &event->site->accesses[i], event->values[i]);
 }
 
 /* Every turn of a rep is an instruction. A gather is one, with an access for each lane. */
@@ -137,7 +126,7 @@ static void add_spans(unpacker *self, site_code *code, const bina_event *event) 
     bool repeats = event->site->kind == BINA_SITE_STRING;
     uint64_t turns = repeats && count ? spans[0].size / spans[0].access->size : 1;
     for (uint64_t turn = 0; turn < turns; turn++) {
-        add_step(self, code, 0, count, !turn && (count || !repeats));
+        add_step(self, &code->whole, count, !turn && (count || !repeats));
         for (const bina_span *each = spans; each < spans + count; each++)
             add_access(&self->part, each->access,
                        each->address + (each->descending ? turns - 1 - turn : turn) * each->access->size);
@@ -151,7 +140,7 @@ void unpack_batch(void *owner, void *state, const bina_batch *batch) {
         if (UNLIKELY(site->kind >= BINA_SITE_RECORD)) continue;
         site_code *code = LIKELY(site->index < self->sites.capacity) ? self->sites.at[site->index] : NULL;
         if (UNLIKELY(!code)) code = prepare(self, site);
-        if (UNLIKELY(!code->count)) continue;
+        if (UNLIKELY(!code->whole.count)) continue;
         if (self->undecided)
             self->part.branches[self->part.branch_count++] =
                 (branch){self->undecided->branch, site->address != self->undecided->next};
@@ -181,7 +170,7 @@ void end_thread(void *owner, void *state, const bina_thread *thread) {
     ilp_free(self->ilp);
     ppm_free(self->ppm);
     memory_free(self->memory);
-    free(self->registers);
+    registers_free(self->registers);
     free(self->sites.at);
     free(self->active.at);
     pool_free(&self->pool);

@@ -60,6 +60,7 @@ static inline __attribute__((always_inline)) void collect(collector *self, const
     int64_t left = self->left;
     for (bina_event event = bina_events(batch); bina_next_event(batch, &event);) {
         const bina_site *site = event.site;
+        if (!with_memory) event.count = 0; /* as it is anyway; but so the next event need not wait for this one */
         if (with_memory && UNLIKELY(site->kind != BINA_SITE_CODE)) {
             count_other(self, event);
         } else if (with_memory) {

@@ -30,19 +30,28 @@ static row analyse(const settings *with) {
     struct ppm *ppm = ppm_new();
     struct registers *registers = registers_new();
     struct memory *memory = memory_new(with);
-    for (int i = 0; i < LENGTH; i++) {
-        part.steps[part.step_count++] = (step){&stream[i].insn, stream[i].access.flags != 0};
-        if (stream[i].access.flags) part.accesses[part.access_count++] = stream[i].access;
-        part.branches[part.branch_count++] = stream[i].branch;
-        if (i % 999 && i < LENGTH - 1) continue;
+    static instruction insns[LENGTH];
+    static piece pieces[LENGTH];
+    piece *next = pieces;
+    for (int i = 0, end; i < LENGTH; next++) {
+        end = i + 1 + i * i % 151 < LENGTH ? i + 1 + i * i % 151 : LENGTH;
+        *next = (piece){&insns[i], (uint32_t)(end - i), 1};
+        for (; i < end; i++) {
+            insns[i] = stream[i].insn;
+            insns[i].accesses = stream[i].access.flags != 0;
+            if (insns[i].accesses) part.accesses[part.access_count++] = stream[i].access;
+            part.branches[part.branch_count++] = stream[i].branch;
+        }
+        part.steps[part.step_count++] = (step){next, (uint32_t)part.access_count};
         ilp_run(ilp, &part), ppm_run(ppm, &part), registers_run(registers, &part), memory_run(memory, &part);
         part.step_count = part.access_count = part.branch_count = 0;
     }
     row found = {0};
     map ever[4] = {{0}};
     ilp_finish(ilp, &found), ppm_finish(ppm, &found), registers_finish(registers, &found);
+    for (const piece *each = pieces; each < next; each++) registers_count(each, &found);
     memory_finish(memory, &found, ever);
-    ilp_free(ilp), ppm_free(ppm), free(registers), memory_free(memory);
+    ilp_free(ilp), ppm_free(ppm), registers_free(registers), memory_free(memory);
     for (int i = 0; i < 4; i++) map_free(&ever[i]);
     return found;
 }

@@ -10,6 +10,15 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+/* Of a number from 1 to 2^53. By a double's exponent, since baseline x86-64's bit scan is slow on AMD. */
+static inline unsigned floor_log2(int64_t number) {
+    union {
+        double real;
+        uint64_t bits;
+    } both = {(double)number};
+    return (unsigned)(both.bits >> 52) - 1023;
+}
+
 void *zeroed(size_t count, size_t size);
 
 /* Grows an array to hold at least `count` items; the new ones are zero. */

@@ -29,6 +29,6 @@ uint64_t reuse_distance(reuse *self, uint64_t line);
 void reuse_free(reuse *self);
 
 /* Bucket 0 holds distances below 2, and bucket B those from 2^B to 2^(B+1) - 1. */
-static inline unsigned reuse_bucket(uint64_t distance) { return 63 - (unsigned)__builtin_clzll(distance | 1); }
+static inline unsigned reuse_bucket(uint64_t distance) { return floor_log2((int64_t)(distance & UINT32_MAX) | 1); }
 
 #endif
