@@ -84,6 +84,15 @@ static bool is_inner_loop_start(const mover *m, uint32_t index) {
     return loop != BINA_NONE && !m->cfg->loops[loop].nested && m->cfg->loops[loop].blocks[0] == index;
 }
 
+/* Where the versions of a loop start in a cache line. A loop that spans no more lines than it must starts one, so that
+ * a longer version still fits; any other stays as badly placed as it was. */
+static unsigned place_in_line(const mover *m, const bina_loop *loop) {
+    const bina_block *first = &m->cfg->blocks[loop->blocks[0]],
+                     *last = &m->cfg->blocks[loop->blocks[loop->block_count - 1]];
+    unsigned start = first->address % CACHE_LINE;
+    return start + (last->address + last->size - first->address - 1) % CACHE_LINE < CACHE_LINE ? 0 : start;
+}
+
 /* Of all that leads to a block, one piece can fall into it; the others are set aside and jump there. */
 static void emit_approaches(mover *m, uint32_t index, bool taken) {
     const bina_block *block = &m->cfg->blocks[index];
@@ -108,7 +117,7 @@ static void emit_approaches(mover *m, uint32_t index, bool taken) {
         taken = true;
     }
     if (is_inner_loop_start(m, index) && m->version_count > 2) /* they will be compared, so they must lie alike */
-        emit_alignment(m->e, CACHE_LINE, block->address % CACHE_LINE);
+        emit_alignment(m->e, CACHE_LINE, place_in_line(m, &m->cfg->loops[block->loop]));
     else if (is_inner_loop_start(m, index) && block->address % 8 == 0 && !m->traced)
         emit_alignment(m->e, CODE_ALIGNMENT, 0);
     if (doors && empty)

@@ -1,8 +1,8 @@
 -- Reads what the probes left in a loop's counters. plugins/decan/probe/probe.h has the layout.
 local ledger = { ENTRY = 0, STOP = 1, GAP = 2, ITERATIONS = 3, MOST_VARIANTS = 48 }
 
-local TIME, SAMPLE_COUNT, FIRST_SAMPLE, SAMPLES, STATE_WORDS = 4, 5, 6, 3, 13
-local SAMPLE_FIELDS = { "entries", "iterations", "elsewhere", "real_before", "real_after", "megacycle" }
+local TIME, SAMPLE_COUNT, FIRST_SAMPLE, SAMPLES, STATE_WORDS = 4, 5, 6, 3, 14
+local SAMPLE_FIELDS = { "entries", "iterations", "elsewhere", "real_before", "real_after", "megacycle", "denormals" }
 local SAMPLE_WORDS = #SAMPLE_FIELDS + 3 * ledger.MOST_VARIANTS
 local OUTCOMES = { "timed", "it crashed", "it took too long", "it went another way", "no child could be made" }
 
@@ -16,6 +16,7 @@ ledger.WORDS = FIRST_SAMPLE + SAMPLES * SAMPLE_WORDS + STATE_WORDS
 ---@field real_before integer
 ---@field real_after integer
 ---@field megacycle integer
+---@field denormals integer
 ---@field timings { outcome: string?, best: integer, median: integer }[] the counting version's, then each variant's
 
 ---@param word fun(index: integer): integer

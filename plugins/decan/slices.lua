@@ -44,11 +44,7 @@ local function step_of(insn, loop)
     memory = memory,
     addressing = addressing,
     is_inside = is_inside,
-    is_root = insn.flow ~= "next" and class ~= "call"
-      or class == "stack"
-      or class == "string"
-      or class == "system"
-      or insn.x87,
+    is_root = insn.flow ~= "next" or class == "stack" or class == "string" or class == "system" or insn.x87,
     may_trap = class == "div" and not insn.float or insn.masked,
   }
 end

@@ -35,7 +35,7 @@ end
 ---@param binary bina.Binary
 ---@param into decan.Subject[]
 local function add_loops(ctx, binary, into)
-  local is_named, counted, size = #ctx.selection.by_loop > 0, {}, 0
+  local is_named, counted, size = ctx.selection:narrows(), {}, 0
   for loop in ctx:loops({ innermost = true }, binary) do
     into[#into + 1] = { loop = loop, is_named = is_named }
     size, counted[loop.func] = size + (counted[loop.func] and 0 or loop.func.instruction_count), true

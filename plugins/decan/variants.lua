@@ -167,6 +167,18 @@ local function without_arrays(editor)
   return list
 end
 
+---@param loop bina.Loop
+---@param block bina.Block
+---@return boolean
+local function always_runs(loop, block)
+  for latch in loop.header:predecessors() do
+    if loop:contains(latch) and not block:dominates(latch) then
+      return false
+    end
+  end
+  return true
+end
+
 --- Why a loop cannot be varied, or nil.
 ---@param loop bina.Loop
 ---@return string?
@@ -175,7 +187,7 @@ function variants.obstacle(loop)
     return loop.innermost and "it has several entries" or "it is not innermost"
   end
   for insn in loop:instructions() do
-    local reason = insn.class == "call" and "it makes a call"
+    local reason = insn.class == "call" and always_runs(loop, insn.block) and "it makes a call in every iteration"
       or insn.class == "system" and "it has the system instruction " .. insn.mnemonic
       or insn.flow == "indirect-jump" and "it has an indirect jump"
       or insn.x87 and "it uses the x87 stack, which a deletion would unbalance"
@@ -185,7 +197,7 @@ function variants.obstacle(loop)
   end
 end
 
---- The variants that differ from the loop, after two that do not: REF, and FTZ, which only flushes denormals to zero.
+--- The variants that differ from the loop, and two that do not: REF, and FTZ, which only flushes denormals to zero.
 ---@param loop bina.Loop
 ---@param nest bina.Loop
 ---@param own decan.Rule[] the user's
@@ -206,7 +218,7 @@ function variants.of(loop, nest, own)
   if #list == 1 then
     return nil, "its branches and addresses need every instruction"
   end
-  list[#list + 1] = loop:count({ float = true }) > 0 and { name = "FTZ", edits = {} } or nil
+  list[#list + 1] = { name = "FTZ", edits = {} }
   for _, variant in ipairs(without_arrays(editor)) do
     list[#list + 1] = variant
   end

@@ -36,15 +36,16 @@ local function real_time(sample)
   return best, least
 end
 
---- The samples in which REF behaved as the program does, or else all in which it ran.
+--- The samples in which REF ran long enough and behaved as the program does, or else all in which it ran.
 ---@param samples decan.Sample[]
 ---@return decan.Sample[]
 local function usable(samples)
   local timed, faithful = {}, {}
   for _, sample in ipairs(samples) do
     if sample.timings[2].outcome == "timed" then
-      timed[#timed + 1], faithful[#faithful + 1] =
-        sample, select(2, real_time(sample)) <= MOST_DEVIATION and sample or nil
+      local is_long = cycles_of(sample, sample.timings[2].best) * sample.iterations >= FEWEST_CYCLES
+      timed[#timed + 1] = sample
+      faithful[#faithful + 1] = is_long and select(2, real_time(sample)) <= MOST_DEVIATION and sample or nil
     end
   end
   return faithful[1] and faithful or timed
@@ -130,11 +131,30 @@ local function worst_first(list)
   end)
 end
 
+--- Where the loop meets no denormals, FTZ is a second timing of REF. Gives whether it met any.
+---@param samples decan.Sample[]
+---@param variants { name: string }[]
+---@return boolean
+local function merge_references(samples, variants)
+  local any = false
+  for _, sample in ipairs(samples) do
+    any = any or sample.denormals > 0
+    for i, variant in ipairs(sample.denormals == 0 and variants or {}) do
+      local first, second = sample.timings[2], sample.timings[i + 1]
+      if variant.name == "FTZ" and second.outcome == "timed" and second.best < first.best then
+        sample.timings[2] = second
+      end
+    end
+  end
+  return any
+end
+
 --- Adds the measurements to a loop's record.
 ---@param record table
 ---@param stored { samples: decan.Sample[], variants: { name: string, address: integer?, array: string? }[] }
 ---@param binary bina.Binary
 function verdict.fill(record, stored, binary)
+  local has_denormals = merge_references(stored.samples, stored.variants)
   local samples = usable(stored.samples)
   record.variants, record.delinquent, record.arrays = bina.json.object({}), {}, {}
   if not samples[1] then
@@ -163,6 +183,7 @@ function verdict.fill(record, stored, binary)
       table.insert(insn and record.delinquent or record.arrays, blamed)
     end
   end
+  record.variants.FTZ = has_denormals and record.variants.FTZ or nil
   worst_first(record.delinquent)
   worst_first(record.arrays)
   for _, sample in ipairs(samples) do

@@ -143,6 +143,7 @@ describe("the verdict", function()
     local sample =
       { entries = 1, iterations = 1000, elsewhere = 0, real_before = real, real_after = 0, megacycle = 1e6 }
     local stored = { samples = { sample }, variants = {} }
+    sample.denormals = times.FTZ and 2 or 0
     sample.timings = { { outcome = "timed" } }
     for i, name in ipairs({ "REF", "LS", "FP", "DL1", "CTRL", "NO_DIV", "NO_RED", "FTZ" }) do
       local ticks = times[name] or 10000

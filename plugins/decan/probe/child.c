@@ -9,7 +9,7 @@
 
 enum { MOST_PASSES = 200, FEWEST_PASSES = 3, ENOUGH_TICKS = 10000000, PAGE = 4096 };
 enum { RSP = 4, RBP = 5, REGISTER_WORDS = 18, RED_ZONE = 128, LARGEST_FRAME = 1 << 20 };
-enum { MXCSR_WORD = 6, FLUSH_AND_MASK = 0x9fc0, CELL_WORDS = 64 };
+enum { MXCSR_WORD = 6, FLUSH_AND_MASK = 0x9fc0, DENORMAL_FLAGS = 0x12, CELL_WORDS = 64 };
 
 bool in_child;
 
@@ -66,6 +66,7 @@ static void start_child(void) {
     fill_cells(child.what.cells);
     /* Garbage must not be slow, nor trap. The unchanged loop keeps the program's ways. */
     if (child.what.variant > REFERENCE) ((uint32_t *)machine->rest)[MXCSR_WORD] |= FLUSH_AND_MASK;
+    ((uint32_t *)machine->rest)[MXCSR_WORD] &= ~(uint32_t)DENORMAL_FLAGS;
     copy_bytes(child.registers, machine->registers, sizeof child.registers);
     uint64_t to_frame_pointer = child.registers[RBP] - child.registers[RSP], above = child.what.settings.frame;
     child.frame_bytes =
@@ -131,7 +132,10 @@ void end_pass(const ledger *book, const bina_machine *machine, uint64_t now, boo
         timing *result = &child.result->variants[child.what.variant];
         result->best = child.times[0];
         result->median = child.times[child.passes / 2];
-        if (child.what.variant == REFERENCE) child.result->megacycle = ticks_of_megacycle();
+        if (child.what.variant == REFERENCE) {
+            child.result->megacycle = ticks_of_megacycle();
+            child.result->denormals = ((const uint32_t *)machine->rest)[MXCSR_WORD] & DENORMAL_FLAGS;
+        }
         finish(TIMED);
     }
     child.passes++;

@@ -27,6 +27,7 @@ typedef struct sample {
     uint64_t elsewhere;               /* the time that the window spends in the nest's other loops */
     uint64_t real_before, real_after; /* of as many entries in the program itself, or 0 */
     uint64_t megacycle;
+    uint64_t denormals; /* the unchanged loop met some */
     timing variants[MOST_VARIANTS];
 } sample;
 
@@ -42,7 +43,7 @@ typedef struct ledger {
     uint64_t entries;   /* so far */
     uint64_t per_entry; /* in 256ths of a tick */
     uint64_t target, threshold, attempts;
-    uint64_t is_open, start, epoch, gap, in_a_row, follows_sample;
+    uint64_t is_open, start, epoch, gap, in_a_row, was_cut, follows_sample;
 } ledger;
 
 /* One constant from plugins/decan/plan.lua. */

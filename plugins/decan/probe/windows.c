@@ -33,6 +33,7 @@ static void close_window(ledger *book, uint64_t now, bool at_entry) {
         return;
     }
     book->per_entry = book->in_a_row > 1 ? least(book->per_entry, 256 * time / entries) : 256 * time / entries;
+    book->was_cut = at_entry;
     book->time = book->entries * book->per_entry / 256;
     book->in_a_row = time >= 20 * book->target               ? WINDOWS_IN_A_ROW
                      : !at_entry || 2 * time >= book->target ? book->in_a_row + 1
@@ -80,8 +81,8 @@ static bool take_next_sample(trial *what) {
     for (size_t i = 0; i < sizeof fresh / sizeof(uint64_t); i++) ((volatile uint64_t *)&fresh)[i] = 0;
     what->length = book->length;
     what->microseconds = 2000000 + least(book->length * book->per_entry / 256, 1ull << 36) / 10;
-    bool is_long = book->per_entry / 256 >= 20ull * FIRST_TARGET; /* there may be few entries left */
-    if (take_sample(what, &fresh, ++book->attempts > 3 || is_long)) return true;
+    bool can_grow = book->was_cut && book->per_entry / 256 < book->target;
+    if (take_sample(what, &fresh, ++book->attempts > 3 || !can_grow)) return true;
     book->in_a_row = 0;
     if (fresh.variants[COUNTING].outcome == TIMED && fresh.variants[REFERENCE].outcome == NOT_RUN) {
         book->target = least(4 * book->target, LONGEST_TARGET);
