@@ -1,5 +1,5 @@
 -- Writes doc/lua-reference.md to stdout, from the type annotations: make reference
-local FILES = "bina/handles bina/errors bina/text bina/sys bina/source bina/ffi bina/context bina/part bina/results"
+local FILES = "bina/handles bina/errors bina/text bina/sys bina/source bina/ffi bina/context bina/part bina/results bina/patch bina/run"
   .. " bina/patch bina/run"
 
 -- The names under which scripts meet the tables that lua/bina defines.
@@ -7,6 +7,7 @@ local OWNERS = { bina = "bina", text = "bina.text", sys = "bina.sys", source = "
 OWNERS.Context, OWNERS.Part, OWNERS.Library, OWNERS.NewFile =
   "bina.Context", "bina.Part", "bina.Library", "bina.NewFile"
 OWNERS.Patch, OWNERS.Probe, OWNERS.Counters, OWNERS.Run = "bina.Patch", "bina.Probe", "bina.Counters", "bina.PatchRun"
+OWNERS.Patch, OWNERS.Counters, OWNERS.Run = "bina.Patch", "bina.Counters", "bina.PatchRun"
 local INTERNAL = {
   output = true,
   fields = true,
