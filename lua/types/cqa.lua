@@ -89,15 +89,15 @@ local Engine = {}
 
 ---@param loop bina.Loop
 ---@param detailed? boolean
----@param rare? table<integer, true> the addresses of blocks that hardly run
+---@param odds? cqa.Odds
 ---@return cqa.LoopResult
-function Engine:loop(loop, detailed, rare) end
+function Engine:loop(loop, detailed, odds) end
 
 ---@param loop bina.Loop
 ---@param edit cqa.Edit
----@param rare? table<integer, true>
+---@param odds? cqa.Odds
 ---@return number cycles for the work of one present iteration
-function Engine:what_if(loop, edit, rare) end
+function Engine:what_if(loop, edit, odds) end
 
 ---@param loop bina.Loop
 ---@return cqa.Shape
@@ -132,3 +132,6 @@ function native.form(isa, bytes) end
 function native.host() end
 
 return native
+
+---By the addresses of a block and its successor: the part of the block's runs that go there. Gaps are guessed.
+---@alias cqa.Odds table<integer, table<integer, number>>

@@ -9,7 +9,7 @@ local native = require("cqa.native")
 ---@field model cqa.Model
 ---@field engine cqa.Engine
 ---@field levels table<string, cqa.Level>
----@field rare table<bina.Loop, table<integer, true>> blocks, by address, that a run has shown to be rare
+---@field odds table<bina.Loop, cqa.Odds> what a run has shown
 ---@field package func? bina.Function the function whose loops are in `known`
 ---@field package known table<bina.Loop, cqa.Estimate>
 local Analyst = {}
@@ -50,7 +50,7 @@ function Analyst:loop(loop, detailed)
   elseif self.known[loop] and not detailed then
     return self.known[loop]
   end
-  local estimate = setmetatable(self.engine:loop(loop, detailed, self.rare[loop]), Estimate) --[[@as cqa.Estimate]]
+  local estimate = setmetatable(self.engine:loop(loop, detailed, self.odds[loop]), Estimate) --[[@as cqa.Estimate]]
   local sum, total, main = 0, 0, estimate.paths[1]
   for _, path in ipairs(estimate.paths) do
     sum, total = sum + path.weight * path.cycles, total + path.weight
@@ -91,7 +91,7 @@ end
 ---@param edit cqa.Edit
 ---@return number
 function Estimate:what_if(edit)
-  return self.analyst.engine:what_if(self.loop, edit, self.analyst.rare[self.loop])
+  return self.analyst.engine:what_if(self.loop, edit, self.analyst.odds[self.loop])
 end
 
 ---The cycles that would be left if the bottleneck cost nothing.
@@ -210,7 +210,7 @@ end
 ---@return cqa.Analyst
 function analysis.new(model)
   local self =
-    { model = model, engine = native.engine(model), levels = levels.of(model.settings), known = {}, rare = {} }
+    { model = model, engine = native.engine(model), levels = levels.of(model.settings), known = {}, odds = {} }
   return setmetatable(self, Analyst)
 end
 

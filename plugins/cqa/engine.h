@@ -115,7 +115,7 @@ typedef struct engine {
     step *steps;
     int step_count;
     const bina_loop *loop; /* that the body is a path of, or NULL */
-    int rare;              /* the stack index of a set of its blocks that hardly run, or 0 */
+    int odds;              /* the stack index of the loop's cqa.Odds, or 0 */
     bool entered;          /* the ENTRY buffer holds what the code before that loop leaves */
     bool unrolled;         /* repeated back to back, with no branch */
     bool placed;           /* its addresses are the real ones */

@@ -4,6 +4,9 @@ local detail = require("cqa.detail")
 local review = require("cqa.review")
 local uarch = require("cqa.uarch")
 
+-- The part of a loop's time that ranks a finding whose gain is not known.
+local UNKNOWN_SAVING = 0.1
+
 ---@param ctx bina.Context
 ---@param model cqa.Model
 ---@param binary? bina.Binary
@@ -23,18 +26,53 @@ end
 ---@param ctx bina.Context
 ---@param estimate cqa.Estimate
 ---@param wanted cqa.Wanted
-local function report_loop(ctx, estimate, wanted)
+---@param share? number of a run
+local function report_loop(ctx, estimate, wanted, share)
   local record = estimate:record()
   local findings, verdict = review.findings(estimate, wanted)
   for _, finding in ipairs(findings) do
+    finding.share, finding.score = share, finding.gain
+    if share then
+      finding.saves = finding.gain and share * (1 - 1 / finding.gain)
+      finding.score, finding.object = finding.saves or share * UNKNOWN_SAVING, estimate.loop.binary.path
+      finding.gain_text = ("%s%sthe loop is %s of the run"):format(
+        finding.gain_text or "",
+        finding.gain_text and "; " or "",
+        bina.text.percent(share)
+      )
+    end
     ctx:finding(finding)
   end
   record.gain, record.finding, record.verdict = findings[1] and findings[1].gain or 1, (findings[1] or {}).id, verdict
+  record.share, record.score, record.object = share, share or record.gain, share and estimate.loop.binary.path
   if ctx.options.verbose then
     detail.add(record, estimate.analyst, estimate.main, estimate.counts, estimate.loop.binary)
     record.what_if = detail.what_ifs(estimate)
   end
   ctx:emit("loops", record)
+end
+
+---Every loop of the file; or of a result folder, those that ran, in any object.
+---@param ctx bina.Context
+---@param analyst cqa.Analyst
+---@param wanted cqa.Wanted
+local function report_loops(ctx, analyst, wanted)
+  local ran, measure = nil, nil
+  if ctx.folder and ctx.format ~= "records" then
+    ran, measure = require("cqa.ran").loops(ctx)
+  end
+  ctx:set("weighted_by", measure)
+  for _, each in ipairs(ran or {}) do
+    if ctx:selects(each.loop) then
+      analyst.odds[each.loop] = each.odds
+      report_loop(ctx, analyst:loop(each.loop, ctx.options.verbose), wanted, each.share)
+    end
+  end
+  for loop in ran and bina.each({}) or ctx:loops() do
+    if analysis.covers(loop) then
+      report_loop(ctx, analyst:loop(loop, ctx.options.verbose), wanted)
+    end
+  end
 end
 
 ---@param ctx bina.Context
@@ -89,11 +127,7 @@ local function run(ctx)
     report_bodies(ctx, analyst)
   end
   if not options.fct_body or options["function"] or options.loop then
-    for loop in ctx:loops() do
-      if analysis.covers(loop) then
-        report_loop(ctx, analyst:loop(loop, options.verbose), wanted)
-      end
-    end
+    report_loops(ctx, analyst, wanted)
   end
   ctx:set("build", review.build_summary(wanted))
 end
@@ -104,6 +138,7 @@ return {
     "bina -m cqa app                      every innermost loop, by possible gain",
     "bina -m cqa app -l smooth.2 -v       one loop: its listing, ports, chain and what-ifs",
     "bina -m cqa app --uarch zen5         for another processor",
+    "bina -m cqa bina.out                 the loops of a sampled or counted run, the hottest first",
     "bina -m cqa app --fail-on maybe-alias",
   },
   options = {
@@ -116,8 +151,8 @@ return {
     unrolled = { help = "with --hex: each line is a block repeated back to back" },
   },
   tables = {
-    { "loops", sort = "gain" },
-    { "findings", sort = "gain" },
+    { "loops", sort = "score" },
+    { "findings", sort = "score" },
     { "bodies", sort = "cycles" },
     { "blocks" },
   },

@@ -105,11 +105,11 @@ static const bina_loop *enter_loop(engine *e) {
     const bina_loop *loop = bina_check_loop(e->core.lua, 2);
     e->isa = loop->cfg->function->binary->isa;
     e->placed = true;
-    e->rare = lua_istable(e->core.lua, 4) ? 4 : 0;
+    e->odds = lua_istable(e->core.lua, 4) ? 4 : 0;
     return e->loop = loop;
 }
 
-/* engine:loop(loop, detailed, rare) */
+/* engine:loop(loop, detailed, odds) */
 static int estimate_loop(lua_State *L) {
     engine *e = check_engine(L, 4);
     const bina_loop *loop = enter_loop(e);
@@ -143,7 +143,7 @@ static int estimate_loop(lua_State *L) {
     return 1;
 }
 
-/* engine:what_if(loop, edits, rare) */
+/* engine:what_if(loop, edits, odds) */
 static int what_if(lua_State *L) {
     engine *e = check_engine(L, 4);
     luaL_checktype(L, 3, LUA_TTABLE);

@@ -1,5 +1,5 @@
 /* Picks the paths through a loop that its estimate averages over.
- * Each way out of a branch counts as equally likely, except into code that is known to be rare. */
+ * Unless a run tells, each way out of a branch is equally likely, except into code that is known to be rare. */
 #include "engine.h"
 
 #include <string.h>
@@ -14,17 +14,21 @@ static bool is_fallback(const char *name) {
     return false;
 }
 
-static bool is_marked(const engine *e, uint64_t address) {
+/* The part of a block's runs in which a run took this way out of it; negative if that is not known. */
+static double observed(const engine *e, const bina_edge *way) {
     lua_State *L = e->core.lua;
-    bool marked = lua_rawgeti(L, e->rare, (lua_Integer)address) != LUA_TNIL;
-    lua_pop(L, 1);
-    return marked;
+    const bina_block *blocks = e->loop->cfg->blocks;
+    int top = lua_gettop(L);
+    bool known = lua_rawgeti(L, e->odds, (lua_Integer)blocks[way->from].address) == LUA_TTABLE &&
+                 lua_rawgeti(L, -1, (lua_Integer)blocks[way->to].address) == LUA_TNUMBER;
+    double part = known ? lua_tonumber(L, -1) : -1;
+    lua_settop(L, top);
+    return part;
 }
 
 static bool is_rare(const engine *e, uint32_t block) {
     const bina_cfg *cfg = e->loop->cfg;
     const bina_block *b = &cfg->blocks[block];
-    if (e->rare && is_marked(e, b->address)) return true;
     const bina_range *body = &cfg->function->parts[0];
     if (b->address - body->address >= body->size || b->flags & BINA_BLOCK_LANDING_PAD) return true;
     uint32_t low = 0, high = cfg->call_count;
@@ -40,7 +44,10 @@ static bool is_rare(const engine *e, uint32_t block) {
 }
 
 static unsigned odds(const engine *e, const bina_edge *way) {
-    return !bina_loop_has(e->loop, way->to) ? 0 : is_rare(e, way->to) ? 1 : RARE;
+    if (!bina_loop_has(e->loop, way->to)) return 0;
+    double part = e->odds ? observed(e, way) : -1;
+    if (part >= 0) return 1 + (unsigned)((part < 1 ? part : 1) * RARE);
+    return is_rare(e, way->to) ? 1 : RARE;
 }
 
 /* The odds of all ways out of a block that stay in the loop, or only of those to `next`. */

@@ -67,6 +67,7 @@ local LOOP_COLUMNS = {
     end,
   },
 }
+local WEIGHTED_COLUMNS = { { "share", format = "percent" }, table.unpack(LOOP_COLUMNS) }
 local THREAD_COLUMNS = { { "id", "LOOP" }, { "threads.1", "1 THREAD" }, { "threads.2", "2" }, { "threads.4", "4" } }
 local LISTING_COLUMNS = {
   { "address" },
@@ -221,7 +222,9 @@ local function say_heading(ctx, records)
   if model.unvalidated then
     ctx:say("This model is unvalidated: it follows Intel's manuals, and has not been checked against a real card.")
   end
-  if #records.loops > 1 then
+  if records.weighted_by then
+    ctx:say("Sorted by SHARE of the run's %s; findings by what they would save of it.", records.weighted_by)
+  elseif #records.loops > 1 then
     local runs = ctx.binary.kind == "executable" and not model.unvalidated
     ctx:say("Sorted by possible gain, not by time%s.", runs and "; `bina -- PROGRAM` also measures it" or "")
   elseif #records.loops + #records.bodies == 0 and not ctx.options.hex then
@@ -240,7 +243,7 @@ function text.show(ctx, records)
     "bodies",
     { { "name", "OUTSIDE LOOPS" }, { "source" }, CYCLES, BOUND, { "instructions", format = "count" } }
   )
-  say_table(ctx, records, "loops", LOOP_COLUMNS)
+  say_table(ctx, records, "loops", records.weighted_by and WEIGHTED_COLUMNS or LOOP_COLUMNS)
   if #records.findings > 0 then
     ctx:say()
     ctx:show(records, "findings")

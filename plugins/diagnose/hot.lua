@@ -1,4 +1,5 @@
 -- The loops that took time, with what was sampled, counted and traced about each.
+local ran = require("cqa.ran")
 local store = require("diagnose.store")
 
 local hot = {}
@@ -77,17 +78,22 @@ end
 ---The calls and the long blocks of a well-sampled loop that no sample met. A short block may hide behind the skid.
 ---@param loop bina.Loop
 ---@param sampled table<integer, true> the addresses of its object that were on a stack
----@return table<integer, true>
+---@return cqa.Odds none for the ways into them
 local function rare_blocks(loop, sampled)
-  local rare = {}
+  local odds = {}
   for block in loop:blocks() do
     local met = false
     for insn in block:instructions() do
       met = met or sampled[insn.address]
     end
-    rare[block.address] = not met and (block.instruction_count >= 10 or block:count({ class = "call" }) > 0) or nil
+    if not met and (block.instruction_count >= 10 or block:count({ class = "call" }) > 0) then
+      for before in block:predecessors() do
+        odds[before.address] = odds[before.address] or {}
+        odds[before.address][block.address] = 0
+      end
+    end
   end
-  return rare
+  return odds
 end
 
 ---@param sampled bina.Records
@@ -112,13 +118,11 @@ function hot.loops(ctx, analyst, sampled, traced)
   local total, loops, addresses = hot.run_seconds(sampled), {}, sampled_addresses(sampled)
   for _, record in ipairs(sampled.loops) do
     local counted, seconds = trips[store.key_of(record)] or {}, record.charged * sampled.cpu_seconds
-    local share, loop = math.min(1, seconds / (counted.threads or 1) / total), nil
-    for _, part in ipairs(record.category == "program" and share >= LEAST_SHARE and ctx.parts or {}) do
-      loop = loop or store.loop_of(part, record)
-    end
+    local share = math.min(1, seconds / (counted.threads or 1) / total)
+    local loop = record.category == "program" and share >= LEAST_SHARE and ran.loop_of(ctx.parts, record)
     if loop then
       local samples = record.charged * sampled.samples
-      analyst.rare[loop] = samples >= WELL_SAMPLED and rare_blocks(loop, addresses[record.object] or {}) or nil
+      analyst.odds[loop] = samples >= WELL_SAMPLED and rare_blocks(loop, addresses[record.object] or {}) or nil
       loops[#loops + 1] = {
         loop = loop,
         object = record.object,

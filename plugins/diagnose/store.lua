@@ -1,5 +1,6 @@
 -- The one run behind a diagnosis: sampled, with loop trips counted, and traced in bursts.
 local native = require("diagnose.native")
+local ran = require("cqa.ran")
 local streams = require("common.streams")
 
 local store = {}
@@ -18,16 +19,6 @@ function store.key_of(record)
   return record.object .. " " .. record.header
 end
 
----The loop that a row of sample's names.
----@param part bina.Part
----@param record { object: string, header: string }
----@return bina.Loop?
-function store.loop_of(part, record)
-  local block = part:has_copy(record.object)
-    and part:open(record.object):block_at(tonumber(record.header) --[[@as integer]])
-  return block and block.loop or nil
-end
-
 ---Only loops that were sampled can matter, so only their counts are kept.
 ---@param ctx bina.Context
 ---@param part bina.Part
@@ -40,7 +31,7 @@ local function sampled_trips(ctx, part, run, outcome)
     positions[object.path] = position
   end
   for _, record in ipairs(ctx:call("sample", { options = { ["function"] = false, loop = false } }).loops) do
-    local loop = record.innermost and positions[record.object] and store.loop_of(part, record)
+    local loop = record.innermost and positions[record.object] and ran.loop_of({ part }, record)
     trips[store.key_of(record)] = loop and native.trips(run, positions[record.object], loop) or nil
   end
   return trips

@@ -25,6 +25,22 @@ local function refuses(arguments, status, message)
 end
 
 describe("cqa", function()
+  it("weighs loops, paths and findings by a counted run", function()
+    local program, folder = support.build("cqa/skewed.c", "-O2 -g"), support.path("counted")
+    assert.equal(0, support.cli({ "-m", "profile", "-o", folder, "--", program }).status)
+    local records = support.json({ "-m", "cqa", folder })
+    local hot, weights = records.loops[1], {}
+    assert.same({ "instructions", "skewed" }, { records.weighted_by, hot["function"] })
+    assert.is_true(hot.share > 0.8)
+    for i, path in ipairs(hot.paths) do
+      weights[i] = path.weight
+    end
+    assert.near(0.9, math.max(table.unpack(weights)), 0.005)
+    assert.is_nil(support.find(records.loops, "function", "unused"))
+    assert.is_true(hot.cycles < support.json({ "-m", "cqa", program, "-f", "skewed" }).loops[1].cycles)
+    assert.matches("SHARE +LOOP.*skewed", support.cli({ "-m", "cqa", folder, "-f", "skewed" }).out)
+  end)
+
   it("reports every innermost loop that `loops` lists, with rising levels", function()
     local found, expected = support.json({ "-m", "cqa", app() }).loops, {}
     for _, loop in ipairs(support.json({ "-m", "loops", app() }).loops) do
