@@ -2,7 +2,7 @@
  * store with the same low 12 address bits, and on some processors two loads from one bank of L1 take turns. */
 #include "memprof.h"
 
-enum { WINDOW = 192, IN_FLIGHT = 12 };
+enum { WINDOW = 192, IN_FLIGHT = 4 }; /* a store further back has its whole address compared in time */
 
 typedef struct seen {
     uint64_t address;

@@ -79,10 +79,28 @@ local function emit_code(ctx, profile, code)
     record.overlap = patterns.overlaps(code)
   end
   ctx:emit("loops", streams.describe(ctx, handle, record))
-  local finding = (ctx.selection:narrows() or not streams.is_system_library(handle.binary))
-    and patterns.finding(code, profile)
-  if finding then
-    finding.at, finding.object, finding.share = handle, handle.binary.path, profile:miss_share(code)
+end
+
+--- Of the copies that a compiler makes of one source loop, the heaviest speaks for all.
+---@param ctx bina.Context
+---@param profile memprof.Profile
+local function emit_loop_findings(ctx, profile)
+  local list, by_line = {}, {}
+  for _, code in ipairs(profile.code) do
+    local loop = code.handle
+    local is_judged = code.parent
+      and ctx:selects(loop)
+      and (ctx.selection:narrows() or not streams.is_system_library(loop.binary))
+    local finding = is_judged and patterns.finding(code, profile)
+    if finding then
+      finding.at, finding.object, finding.share = loop, loop.binary.path, profile:miss_share(code)
+      local key = ("%s %s %s"):format(finding.id, loop.source or loop.id, finding.data)
+      local position = by_line[key] or #list + 1
+      by_line[key], list[position] =
+        position, list[position] and list[position].share > finding.share and list[position] or finding
+    end
+  end
+  for _, finding in ipairs(list) do
     ctx:finding(finding)
   end
 end
@@ -182,6 +200,7 @@ local function run(ctx)
   for _, code in ipairs(profile.code) do
     local _ = ctx:selects(code.handle) and emit_code(ctx, profile, code)
   end
+  emit_loop_findings(ctx, profile)
   emit_instructions(ctx, profile)
   emit_data(ctx, profile)
   emit_threads(ctx, profile)

@@ -5,6 +5,7 @@ local threads = {}
 
 local LINE, LARGEST_MATRIX = 64, 256
 local LEAST_HANDOVERS, LEAST_SHARE = 1000, 0.02 -- in all, and of the data's accesses
+local LEAST_TRAFFIC, LEAST_LISTED = 0.0005, 100 -- handovers for each access of the run; and in a listed line
 local CORE_BYTES, SATURATING_CORES = 4, 4 -- from RAM for each instruction, as one core's limit; and cores that fill a node
 
 ---@param each table
@@ -32,16 +33,23 @@ end
 ---@param profile memprof.Profile
 ---@return table[]
 function threads.shared(profile)
-  local list, known = {}, {}
+  local list, known, totals = {}, {}, {}
+  for _, each in ipairs(profile.sharing) do
+    each.key = tostring(each.named) .. each.kind
+    totals[each.key] = (totals[each.key] or 0) + each.accesses
+  end
   table.sort(profile.sharing, function(a, b)
     return a.accesses ~= b.accesses and a.accesses > b.accesses or a.accesses == b.accesses and a.line < b.line
   end)
   for _, each in ipairs(profile.sharing) do
-    local key = tostring(each.named) .. each.kind
+    local key = each.key
     if known[key] then
       known[key].accesses, known[key].mask = known[key].accesses + each.accesses, known[key].mask | each.threads
       known[key].lines = known[key].lines + each.lines
-    elseif not (each.writer.runtime and each.other.runtime) then
+    elseif
+      not (each.writer.runtime and each.other.runtime)
+      and totals[key] >= math.max(LEAST_LISTED, profile.total.accesses * 1e-4)
+    then
       known[key] = { worst = each, accesses = each.accesses, mask = each.threads, lines = each.lines }
       list[#list + 1] = known[key]
     end
@@ -226,7 +234,7 @@ function threads.affinity(profile, matrix, machine)
   local placement =
     { groups = numbers, places = ("OMP_PLACES='%s' OMP_PROC_BIND=close"):format(table.concat(places, ",")) }
   local now, after = near_share(matrix, talking), near_share(matrix, order)
-  if total < LEAST_HANDOVERS or after - now < 0.3 then
+  if total < math.max(LEAST_HANDOVERS, LEAST_TRAFFIC * profile.total.accesses) or after - now < 0.3 then
     return placement
   end
   return placement,

@@ -4,6 +4,8 @@ local percent = bina.text.percent
 
 local verdicts = {}
 
+local SMALLEST, SMALLEST_PLACED = 4, 16 -- pages; less than the second stays in a core's caches, wherever it lies
+
 ---@class numa.Verdict
 ---@field id string
 ---@field title string
@@ -62,7 +64,12 @@ local function serial_first_touch(used, name)
   for _, position in ipairs(used.users) do
     total = total + used.threads[position].steady
   end
-  if share >= 0.9 and steady / total < math.min(2 / #used.users, 0.75) and is_partitioned(used) then
+  if
+    #used.pages >= SMALLEST_PLACED
+    and share >= 0.9
+    and steady / total < math.min(2 / #used.users, 0.75)
+    and is_partitioned(used)
+  then
     local why =
       "thread %d first touches %s of its %s, but makes only %s of the accesses; %d threads then each work on their own part"
     return {
@@ -80,7 +87,7 @@ end
 ---@return numa.Verdict?
 local function shared_by_all(used, name)
   local first, share = main_toucher(used)
-  if is_partitioned(used) then
+  if #used.pages < SMALLEST_PLACED or is_partitioned(used) then
     return nil
   elseif used.threads[first].writes == used.writes and used.writes <= 0.1 * used.reads then
     return {
@@ -120,7 +127,8 @@ local function imbalance(used, name)
     busiest = used.threads[position].steady > used.threads[busiest].steady and position or busiest
   end
   local ratio = used.threads[busiest].steady * #used.users / total
-  if ratio >= 1.45 then
+  -- What the first thread alone does all over the data is the program's serial part.
+  if ratio >= 1.45 and (busiest > 1 or is_partitioned(used)) then
     return {
       id = "imbalance",
       title = ("the threads' work on `%s` is uneven"):format(name),
@@ -234,7 +242,7 @@ function verdicts.on(used, data)
   if data.kind == "stack" then
     return { shared_stack(used, data) }
   end
-  local judged = #used.users > 1 and #used.pages >= 4 and not data.grouped
+  local judged = #used.users > 1 and #used.pages >= SMALLEST and not data.grouped
   for _, rule in ipairs(judged and { serial_first_touch, shared_by_all, hot_pages, imbalance, split_groups } or {}) do
     found[#found + 1] = rule(used, data.name)
   end

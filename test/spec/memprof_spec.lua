@@ -140,6 +140,14 @@ describe("memprof", function()
     end)
   end
 
+  it("finds the planted faults of an application, and none in its mended twin", function()
+    local options = { CACHES, prefix = { "env", "OMP_NUM_THREADS=2" } }
+    local faulty = memprof(options, support.build("cqa/pic.c", "-O3 -g -fopenmp -lm"), "1")
+    local mended = support.build("cqa/pic.c", "-O3 -g -fopenmp -lm -DFIX_ORDER -DFIX_SOA -DFIX_SHARE")
+    assert.same({ "false-sharing escaped", "loop-order phi", "strided-access ions" }, runs.findings(faulty))
+    assert.same({}, runs.findings(memprof(options, mended, "1")))
+  end)
+
   it("gives the fields, both lines and the padding of a shared line", function()
     local program = support.build("memory/sharing.c", "-O1 -g -pthread -fopenmp")
     local finding = memprof({}, program, "free").findings[1]

@@ -34,6 +34,14 @@ describe("numa", function()
     )
   end
 
+  it("finds the serial first touch of an application, and none in its mended twin", function()
+    local options = { prefix = { "env", "OMP_NUM_THREADS=2" } }
+    local faulty = numa(options, support.build("cqa/pic.c", "-O3 -g -fopenmp -lm"), "3")
+    assert.same({ "serial-first-touch rho", "serial-first-touch src" }, runs.findings(faulty))
+    assert.equal(128, faulty.findings[1].line)
+    assert.same({}, runs.findings(numa(options, support.build("cqa/pic.c", "-O3 -g -fopenmp -lm -DFIX_TOUCH"), "3")))
+  end)
+
   it("gives each way of sharing its verdict", function()
     local records = numa({}, support.build("memory/placement.c", "-O1 -g -fopenmp"))
     assert.same({ "duplicate table", "hot-pages spot", "imbalance uneven", "interleave mixed" }, runs.findings(records))
