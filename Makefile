@@ -92,7 +92,8 @@ test:
 
 # Runs the tests and installs nothing. SPEC=test/spec/cli_spec.lua runs one file.
 UNITS := $(patsubst test/unit/%.c,$(BUILD)/test/%,$(wildcard test/unit/*_test.c))
-SPEC ?= $(wildcard test/browser/*_test.mjs test/spec/*_spec.lua) $(UNITS)
+BROWSER_TESTS ?= $(wildcard test/browser/*_test.mjs)
+SPEC ?= $(BROWSER_TESTS) $(wildcard test/spec/*_spec.lua) $(UNITS)
 check: all $(filter $(UNITS),$(SPEC))
 	@test/run $(BUILD) $(SPEC)
 

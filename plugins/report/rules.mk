@@ -26,4 +26,4 @@ lint-page: $(PACKAGES)
 	cd $(PAGE) && npm run --silent lint
 
 # The browser tests drive Chromium with one of the packages.
-check: $(if $(filter %.mjs,$(or $(SPEC),all.mjs)),$(PACKAGES))
+check: $(PACKAGES)

@@ -1,27 +1,19 @@
 -- Writes doc/lua-reference.md to stdout, from the type annotations: make reference
-local FILES = "bina/handles bina/errors bina/text bina/sys bina/source bina/ffi bina/context bina/part bina/results bina/patch bina/run"
-  .. " bina/patch bina/run"
+local FILES = "handles errors text sys source ffi context part results patch run"
 
 -- The names under which scripts meet the tables that lua/bina defines.
-local OWNERS = { bina = "bina", text = "bina.text", sys = "bina.sys", source = "bina.source", ffi = "bina.ffi" }
-OWNERS.Context, OWNERS.Part, OWNERS.Library, OWNERS.NewFile =
-  "bina.Context", "bina.Part", "bina.Library", "bina.NewFile"
-OWNERS.Patch, OWNERS.Probe, OWNERS.Counters, OWNERS.Run = "bina.Patch", "bina.Probe", "bina.Counters", "bina.PatchRun"
-OWNERS.Patch, OWNERS.Counters, OWNERS.Run = "bina.Patch", "bina.Counters", "bina.PatchRun"
-local INTERNAL = {
-  output = true,
-  fields = true,
-  found = true,
-  stream = true,
-  clock = true,
-  collect = true,
-  verify = true,
-  take_program = true,
-  see_through_wrapper = true,
-  new = true,
-}
-INTERNAL["bina.Output"], INTERNAL["bina.Failure"], INTERNAL.save, INTERNAL.start, INTERNAL.finish =
-  true, true, true, true, true
+local OWNERS = { bina = "bina", Run = "bina.PatchRun" }
+for name in ("text sys source ffi Context Part Library NewFile Patch Probe Counters"):gmatch("%S+") do
+  OWNERS[name] = "bina." .. name
+end
+
+local INTERNAL = {}
+for name in
+  ([[bina.Output bina.Failure output fields found stream clock collect new save start finish verify copy_of
+  take_program see_through_wrapper plan on_access]]):gmatch("%S+")
+do
+  INTERNAL[name] = true
+end
 
 local classes, order = {}, {}
 
@@ -91,7 +83,7 @@ local function read(path)
         words[1] and table.concat(words, " ") or classes[name].about, parent:match(".+")
     elseif field then
       add_field(class, field, annotation)
-    elseif OWNERS[owner] and words[1] then
+    elseif OWNERS[owner] and (words[1] or owner == "Patch") then
       add_row(OWNERS[owner], call, table.concat(results, ", "), table.concat(words, " "))
     end
     words[#words + 1], results[#results + 1] =
@@ -106,7 +98,7 @@ for _, name in ipairs(assert(bina.sys.list("lua/types"))) do
   read("lua/types/" .. name)
 end
 for name in FILES:gmatch("%S+") do
-  read("lua/" .. name .. ".lua")
+  read("lua/bina/" .. name .. ".lua")
 end
 
 print("# Lua reference\n\n`make reference` writes this page from `lua/`. [Scripting](lua.md) is the guide.")

@@ -105,10 +105,9 @@ describe("a plugin", function()
   end)
 
   it("reports findings that --explain and --fail-on know", function()
-    local path = plugin(
-      [[findings = { slow = "It is slow.", fine = "It is fine." }, run = function(ctx)
-      for loop in ctx:loops() do ctx:finding({ id = "slow", at = loop, title = "too slow", why = "w", fix = "f" }) end end]]
-    )
+    local path = plugin([[findings = { slow = "It is slow.", fine = "It is fine." }, run = function(ctx)
+      for loop in ctx:loops() do
+        ctx:finding({ id = "slow", at = loop, title = "too slow", why = "w", fix = "f" }) end end]])
     local finding = support.json({ "-m", path, "-f", "scale", program }).findings[1]
     assert.same({ "scale", "scale.1", "w" }, { finding["function"], finding.loop, finding.why })
     local text = cli({ "-m", path, "-f", "scale", program }).out

@@ -35,6 +35,14 @@ describe("sample", function()
     end)
   end
 
+  it("turns to the timer where perf_event_open is forbidden, and the program's signals still arrive", function()
+    local folder = support.path("contained")
+    support.output({ support.build("no_perf.c"), support.bina, "-m", "sample", "-o", folder, "--", spin, "frames" })
+    local records = support.json({ "-m", "sample", folder })
+    assert.equal("timer", records.method)
+    assert.is_true(share(records, "interrupted", "share_with_callees") > 0.2)
+  end)
+
   it("takes the program behind a wrapper for the run's own", function()
     local script = support.write("wrapper", ("#!/bin/sh\nexec %s fork\n"):format(spin))
     support.output({ "chmod", "+x", script })
