@@ -202,7 +202,8 @@ end
 function Editor:to_cell(insn)
   local memory = assert(slices.memory_of(insn))
   self.cell_count = self.cell_count + 1
-  local loaded = { address = self.cells + LINE * (self.cell_count % CELL_LINES), size = memory.size }
+  local within = memory.size <= LINE // 2 and self.cell_count % 2 * LINE // 2 or 0 -- so that neighbours use other banks
+  local loaded = { address = self.cells + LINE * (self.cell_count % CELL_LINES) + within, size = memory.size }
   local stored = { address = self.cells + LINE * (CELL_LINES + self.cell_count // 8 % CELL_LINES), size = memory.size }
   if not (memory.read and memory.written) or insn.atomic then
     return native.with_operand(insn.address, insn.bytes, memory.written and stored or loaded)

@@ -1,7 +1,7 @@
 -- Reads what the probes left in a loop's counters. plugins/decan/probe/probe.h has the layout.
 local ledger = { ENTRY = 0, STOP = 1, GAP = 2, ITERATIONS = 3, MOST_VARIANTS = 48 }
 
-local TIME, SAMPLE_COUNT, FIRST_SAMPLE, SAMPLES, STATE_WORDS = 4, 5, 6, 3, 14
+local TIME, SAMPLE_COUNT, FIRST_SAMPLE, SAMPLES, STATE_WORDS = 4, 5, 6, 3, 17
 local SAMPLE_FIELDS = { "entries", "iterations", "elsewhere", "real_before", "real_after", "megacycle", "denormals" }
 local SAMPLE_WORDS = #SAMPLE_FIELDS + 3 * ledger.MOST_VARIANTS
 local OUTCOMES = { "timed", "it crashed", "it took too long", "it went another way", "no child could be made" }

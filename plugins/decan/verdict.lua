@@ -3,6 +3,7 @@ local verdict = {}
 
 local MOST_DEVIATION = 0.25 -- of REF from the loop's time in the program
 local FEWEST_CYCLES = 500 -- of a window, or the probes' own noise is too much of it
+local MOST_ELSEWHERE = 0.8 -- of a window, in other loops
 local RELIEF, SATURATED, LEAST_IMPACT = 0.75, 0.85, 0.05
 
 ---@param values number[]
@@ -36,16 +37,23 @@ local function real_time(sample)
   return best, least
 end
 
---- The samples in which REF ran long enough and behaved as the program does, or else all in which it ran.
+--- Whether the loop's own time stands clear of the probes' noise, and of the nest's other loops.
+---@param sample decan.Sample
+---@return boolean
+local function is_long(sample)
+  local best = sample.timings[2].best
+  return cycles_of(sample, best) * sample.iterations >= FEWEST_CYCLES and sample.elsewhere <= MOST_ELSEWHERE * best
+end
+
+--- The samples in which REF behaved as the program does, or else all in which it ran long enough.
 ---@param samples decan.Sample[]
 ---@return decan.Sample[]
 local function usable(samples)
   local timed, faithful = {}, {}
   for _, sample in ipairs(samples) do
-    if sample.timings[2].outcome == "timed" then
-      local is_long = cycles_of(sample, sample.timings[2].best) * sample.iterations >= FEWEST_CYCLES
+    if sample.timings[2].outcome == "timed" and is_long(sample) then
       timed[#timed + 1] = sample
-      faithful[#faithful + 1] = is_long and select(2, real_time(sample)) <= MOST_DEVIATION and sample or nil
+      faithful[#faithful + 1] = select(2, real_time(sample)) <= MOST_DEVIATION and sample or nil
     end
   end
   return faithful[1] and faithful or timed
@@ -104,9 +112,8 @@ local function explain(saturation)
 end
 
 ---@param record table
----@param sample decan.Sample
 ---@return string?
-local function reason_to_withhold(record, sample)
+local function reason_to_withhold(record)
   for _, name in ipairs({ "LS", "FP", "DL1", "CTRL" }) do
     if (record.variants[name] or {}).failed then
       return ("%s could not be timed: %s"):format(name, record.variants[name].failed)
@@ -114,8 +121,6 @@ local function reason_to_withhold(record, sample)
   end
   if not record.real_cycles then
     return "its time in the program itself could not be taken"
-  elseif record.cycles * sample.iterations < FEWEST_CYCLES then
-    return "it runs too briefly at a time to be timed"
   elseif math.abs(record.cycles / math.max(record.real_cycles, 1e-9) - 1) > MOST_DEVIATION then
     return ("it takes %.2f cycles in the program but %.2f on its own, where it finds other data in the caches"):format(
       record.real_cycles,
@@ -129,6 +134,18 @@ local function worst_first(list)
   table.sort(list, function(a, b)
     return a.impact > b.impact or a.impact == b.impact and (a.address or a.name) < (b.address or b.name)
   end)
+end
+
+--- A disturbed chain of multiplies makes cycles look long, so the shortest counts for all samples.
+---@param samples decan.Sample[]
+local function share_clock(samples)
+  local least = math.maxinteger
+  for _, sample in ipairs(samples) do
+    least = sample.megacycle > 0 and math.min(least, sample.megacycle) or least
+  end
+  for _, sample in ipairs(samples) do
+    sample.megacycle = least
+  end
 end
 
 --- Where the loop meets no denormals, FTZ is a second timing of REF. Gives whether it met any.
@@ -149,39 +166,50 @@ local function merge_references(samples, variants)
   return any
 end
 
+---@param record table
+---@param variant { name: string, address: integer?, array: string? }
+---@param result { cycles: number?, spread: number?, failed: string? }
+---@param noise number the least impact that counts
+---@param binary bina.Binary
+local function add_variant(record, variant, result, noise, binary)
+  local saturation = result.cycles and result.cycles / record.cycles
+  local insn = variant.address and binary:instruction_at(variant.address)
+  if not (insn or variant.array) then
+    record.variants[variant.name] = {
+      cycles = result.cycles or bina.null,
+      saturation = saturation or bina.null,
+      spread = result.spread,
+      failed = result.failed,
+    }
+  elseif saturation and 1 - saturation >= noise then
+    local blamed = insn and { address = bina.hex(insn.address), text = insn.text, file = insn.file, line = insn.line }
+      or { name = variant.array }
+    blamed.impact, blamed.cycles = 1 - saturation, result.cycles
+    table.insert(insn and record.delinquent or record.arrays, blamed)
+  end
+end
+
 --- Adds the measurements to a loop's record.
 ---@param record table
 ---@param stored { samples: decan.Sample[], variants: { name: string, address: integer?, array: string? }[] }
 ---@param binary bina.Binary
 function verdict.fill(record, stored, binary)
+  share_clock(stored.samples)
   local has_denormals = merge_references(stored.samples, stored.variants)
   local samples = usable(stored.samples)
   record.variants, record.delinquent, record.arrays = bina.json.object({}), {}, {}
   if not samples[1] then
     local timings = stored.samples[1].timings
-    record.withheld = "the unchanged loop could not be run again: " .. (timings[2].outcome or timings[1].outcome)
+    local outcome = timings[2].outcome or timings[1].outcome
+    record.withheld = outcome == "timed" and "it runs too briefly at a time, alone or beside its nest's other loops"
+      or "the unchanged loop could not be run again: " .. outcome
     return
   end
   local reference = measure(samples, 2)
   local noise = math.max(LEAST_IMPACT, math.min(reference.spread, 3 * LEAST_IMPACT))
   record.cycles, record.samples = reference.cycles, #samples
   for i, variant in ipairs(stored.variants) do
-    local result = measure(samples, i + 1)
-    local saturation = result.cycles and result.cycles / math.max(record.cycles, 1e-9)
-    local insn = variant.address and binary:instruction_at(variant.address)
-    if not (insn or variant.array) then
-      record.variants[variant.name] = {
-        cycles = result.cycles or bina.null,
-        saturation = saturation or bina.null,
-        spread = result.spread,
-        failed = result.failed,
-      }
-    elseif saturation and 1 - saturation >= noise then
-      local blamed = insn and { address = bina.hex(insn.address), text = insn.text, file = insn.file, line = insn.line }
-        or { name = variant.array }
-      blamed.impact, blamed.cycles = 1 - saturation, result.cycles
-      table.insert(insn and record.delinquent or record.arrays, blamed)
-    end
+    add_variant(record, variant, measure(samples, i + 1), noise, binary)
   end
   record.variants.FTZ = has_denormals and record.variants.FTZ or nil
   worst_first(record.delinquent)
@@ -191,7 +219,7 @@ function verdict.fill(record, stored, binary)
     record.real_cycles = real and math.min(cycles_of(sample, real), record.real_cycles or math.huge)
       or record.real_cycles
   end
-  record.withheld = reason_to_withhold(record, samples[1])
+  record.withheld = reason_to_withhold(record)
   if not record.withheld then
     record.bound, record.verdict = explain(function(name)
       local saturation = (record.variants[name] or {}).saturation

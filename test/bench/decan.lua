@@ -4,12 +4,20 @@ local bench = require("test.support.bench")
 local support = require("test.support")
 
 local CASES = {
-  { "triad", "8000000", "10", bound = "memory", small = 1024 },
-  { "strided", "16000000", "10", bound = "memory", small = 1024 },
+  { "triad", "8000000", "20", bound = "memory", small = 1024 },
+  { "strided", "16000000", "20", bound = "memory", small = 1024 },
   { "one_miss", "8388608", "3", bound = "memory", small = 512, line = "the miss" },
   { "divide", "1024", "100000", bound = "divide", small = 1024, blamed = "div" },
   { "reduce", "1024", "50000", bound = "reduction", small = 1024, blamed = "[am][du][dl]" },
 }
+
+local function call_cycles(program, kernel, elements)
+  local least = math.huge
+  for _ = 1, 5 do
+    least = math.min(least, tonumber(support.run({ program, kernel, elements, 20000 }).err:match("own: (%S+)")))
+  end
+  return least
+end
 
 local wrong = 0
 for _, flags in ipairs({ "-O2 -fno-tree-vectorize", "-O3 -march=x86-64-v3" }) do
@@ -37,10 +45,10 @@ for _, flags in ipairs({ "-O2 -fno-tree-vectorize", "-O3 -march=x86-64-v3" }) do
       )
     )
 
-    local own = math.huge
-    for _ = 1, 3 do
-      own = math.min(own, tonumber(support.run({ program, case[1], case.small, 20000 }).err:match("own: (%S+)")))
-    end
+    -- The difference between two sizes leaves out the cost of a call.
+    local own = (call_cycles(program, case[1], case.small) - call_cycles(program, case[1], case.small // 2))
+      * 2
+      / case.small
     local binary <close> = bina.open(program)
     local stream = assert(binary:block_at(tonumber(loop.header))).loop:streams({ stride = { 8, 16, 32, 64 } })()
     own = own * (stream and stream.stride / 8 or 1)

@@ -110,7 +110,7 @@ describe("decan", function()
       return { { name = "STUCK", edit = function(insn) return insn.stores and "\x31\xc0" or nil end } } -- xor %eax, %eax
     ]]
     )
-    local records = decan({ "-l", "triad.1", "--rules", endless, "--", KERNELS, "triad", "100", "1" })
+    local records = decan({ "-l", "triad.1", "--rules", endless, "--", KERNELS, "triad", "9000", "1" })
     assert.equal("it took too long", records.loops[1].variants.STUCK.failed)
   end)
 

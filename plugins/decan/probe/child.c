@@ -35,7 +35,7 @@ static _Noreturn void finish(outcome how) {
 /* A multiply takes 3 cycles on every core, whatever its sibling thread does. */
 static uint64_t ticks_of_megacycle(void) {
     uint64_t best = UINT64_MAX;
-    for (int attempt = 0; attempt < 10; attempt++) {
+    for (int attempt = 0; attempt < 50; attempt++) {
         uint64_t value = 3, left = 500, start = ticks();
         __asm__ volatile("1: .rept 20\n imul %0, %0\n .endr\n dec %1\n jnz 1b" : "+r"(value), "+r"(left) : : "cc");
         uint64_t time = ticks() - start;
@@ -122,11 +122,12 @@ static void check_course(uint64_t entries, uint64_t now) {
     if (result->entries != entries || child.what.machine->registers[RSP] != child.registers[RSP]) finish(DIVERGED);
 }
 
-void end_pass(const ledger *book, const bina_machine *machine, uint64_t now, bool at_entry) {
+void end_pass(ledger *book, const bina_machine *machine, uint64_t now, bool at_entry) {
     if (book != child.what.ledger) return;
     child.what.machine = machine;
+    const uint64_t time = time_of_window(book, now);
     check_course(entries_of_window(book, child.what.length, at_entry), now);
-    if (child.passes) keep_time(time_of_window(book, now));
+    if (child.passes) keep_time(time);
     bool enough = child.total >= ENOUGH_TICKS && (child.passes >= FEWEST_PASSES || child.total >= 10ull * ENOUGH_TICKS);
     if (child.passes == MOST_PASSES || enough || (child.passes == FEWEST_PASSES && child.what.variant == COUNTING)) {
         timing *result = &child.result->variants[child.what.variant];

@@ -8,12 +8,14 @@
 
 #include <bina/patch.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <x86intrin.h>
 
 #define PROBE __attribute__((visibility("default")))
 
 /* plugins/decan/ledger.lua reads these, so keep the two alike. Times are ticks of the time-stamp counter. */
 enum { MOST_VARIANTS = 48, SAMPLES = 3 };
+enum { PREEMPTIBLE = 1000000 };
 enum { COUNTING, REFERENCE }; /* the first two variants */
 
 typedef enum { NOT_RUN, TIMED, CRASHED, TIMED_OUT, DIVERGED, NO_CHILD } outcome;
@@ -44,6 +46,7 @@ typedef struct ledger {
     uint64_t per_entry; /* in 256ths of a tick */
     uint64_t target, threshold, attempts;
     uint64_t is_open, start, epoch, gap, in_a_row, was_cut, follows_sample;
+    uint64_t last_time, wall_start, processor_start; /* the last two in nanoseconds, or 0 */
 } ledger;
 
 /* One constant from plugins/decan/plan.lua. */
@@ -66,7 +69,7 @@ typedef struct trial {
 /* child.c */
 extern bool in_child;
 bool run_in_child(const trial *what, sample *into); /* true in the child, which must then return to the program */
-void end_pass(const ledger *book, const bina_machine *machine, uint64_t now, bool at_entry);
+void end_pass(ledger *book, const bina_machine *machine, uint64_t now, bool at_entry);
 
 /* isolation.c */
 bool isolate(uint64_t microseconds, const void *still_shared);
@@ -91,11 +94,19 @@ static inline long kernel(long number, long a, long b, long c, long d, long e) {
     return number;
 }
 
+static inline uint64_t nanoseconds(clockid_t clock) {
+    struct timespec time = {0};
+    kernel(SYS_clock_gettime, clock, (long)&time, 0, 0, 0);
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
 /* The window's stop and the gap are armed with it. The clock starts last. */
 static inline void open_window(ledger *book, uint64_t length) {
     book->entry_countdown = length - 1;
     book->stop_countdown = book->gap_countdown = 0;
     book->is_open = true;
+    book->processor_start = book->last_time >= PREEMPTIBLE ? nanoseconds(CLOCK_THREAD_CPUTIME_ID) : 0;
+    book->wall_start = book->processor_start ? nanoseconds(CLOCK_MONOTONIC) : 0;
     book->start = ticks();
 }
 
@@ -103,8 +114,13 @@ static inline uint64_t entries_of_window(const ledger *book, uint64_t length, bo
     return at_entry ? length : length - book->entry_countdown;
 }
 
-static inline uint64_t time_of_window(const ledger *book, uint64_t now) {
-    return now - book->start > book->gap ? now - book->start - book->gap : 1;
+/* A long window leaves out the time for which the thread had no processor. */
+static inline uint64_t time_of_window(ledger *book, uint64_t now) {
+    uint64_t time = book->last_time = now - book->start > book->gap ? now - book->start - book->gap : 1;
+    if (!book->wall_start) return time;
+    double wall = (double)(int64_t)(nanoseconds(CLOCK_MONOTONIC) - book->wall_start);
+    double running = (double)(int64_t)(nanoseconds(CLOCK_THREAD_CPUTIME_ID) - book->processor_start);
+    return running < wall ? (uint64_t)(int64_t)((double)(int64_t)time * running / wall) : time;
 }
 
 #endif

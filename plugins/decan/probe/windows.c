@@ -90,14 +90,14 @@ static bool take_next_sample(trial *what) {
     }
     copy_bytes(&book->samples[book->sample_count++], &fresh, sizeof fresh);
     book->follows_sample = book->sample_count;
-    book->threshold = 3 * book->time;
+    if (agrees(fresh.variants[REFERENCE].best, fresh.real_before)) book->threshold = 3 * book->time;
     book->attempts = 2;
     return false;
 }
 
 static bool is_due(const ledger *book, settings how, uint64_t now) {
     bool matters = how.is_named || (book->time >= FIRST_THRESHOLD && 50 * book->time >= now - began - paused);
-    bool affordable = !book->sample_count || paused < PATIENCE + (now - began - paused);
+    bool affordable = !book->threshold || paused < PATIENCE + (now - began - paused);
     return matters && affordable && book->sample_count < SAMPLES && book->time >= book->threshold;
 }
 
