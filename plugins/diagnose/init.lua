@@ -1,5 +1,6 @@
 -- diagnose: one run of a program, and the fixes ranked by the share of its time that each saves.
 local hot = require("diagnose.hot")
+local rerun = require("diagnose.rerun")
 local review = require("cqa.review")
 local savings = require("diagnose.savings")
 local store = require("diagnose.store")
@@ -145,7 +146,12 @@ local function run(ctx)
   local model = require("cqa.uarch").of(ctx)
   local loops = hot.loops(ctx, require("cqa.analysis").new(model), sampled, traced)
   local findings, rows = judge(ctx, loops)
+  local decan = ctx:has("decan") and ctx:call("decan") or nil
+  if decan then
+    rerun.add(decan, findings, rows)
+  end
   local fields = {
+    runs = decan and 2 or 1,
     model = { name = model.name, title = model.title, note = model.note },
     seconds = ctx.parts[1].seconds,
     cpu_seconds = sampled.cpu_seconds,
@@ -164,7 +170,7 @@ local function run(ctx)
   end
   if ctx.command and not ctx.options.no_report and bina.sys.type(bina.home .. "/plugins/report/page.js") then
     local path, records = ctx.folder .. "/report.html", bina.json.decode(bina.json.encode(fields))
-    require("report.page").write(ctx, path, { diagnose = records, sample = sampled, memprof = traced })
+    require("report.page").write(ctx, path, { diagnose = records, sample = sampled, memprof = traced, decan = decan })
     ctx:set("report", path)
   end
 end
@@ -173,13 +179,16 @@ return {
   summary = "run a program once, and rank the fixes by the time that each saves",
   examples = { "bina -- ./app 100", "bina -m diagnose -v bina.out", "mpirun -n 4 bina -- ./app" },
   options = {
+    rerun = { help = "run the program a second time, to time variants of its hot loops" },
     no_report = { help = "write no report.html" },
     max_instructions = { default = 20000, help = "how much code the report holds" },
     hints = { value = "FILE", many = true, help = "add the hints of a Lua file" },
   },
   tables = { { "findings", sort = "saves" }, { "loops", sort = "share", all = true } },
   findings = {},
-  record = store.record,
+  record = function(ctx, part)
+    return ctx.options.rerun and rerun.record(ctx, part, store.record) or store.record(ctx, part)
+  end,
   run = run,
   text = function(ctx, records)
     require("diagnose.text").show(ctx, records)

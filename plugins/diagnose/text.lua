@@ -76,7 +76,7 @@ local function say_loops_left(ctx, records)
   for _, loop in ipairs(records.loops) do
     local list = loop.share >= 0.02 and not loop.finding and (loop.settled and alone or open)
     if list and #list < 4 then
-      list[#list + 1] = ("%s (%s: %s)"):format(where(loop), whole_percent(loop.share), loop.verdict)
+      list[#list + 1] = ("%s (%s: %s)"):format(where(loop), whole_percent(loop.share), loop.tried or loop.verdict)
     end
   end
   say_wrapped(ctx, alone[1] and "Leave alone: " .. table.concat(alone, "; ") .. "." or "")
@@ -90,6 +90,7 @@ function text.show(ctx, records)
   local rows =
     table.move(records.findings, 1, math.min(#records.findings, ctx.options.all and math.maxinteger or ROWS), 1, {})
   ctx:say("One run of %.2f s: sampled, loops counted, accesses traced in bursts.", records.seconds or 0)
+  say_wrapped(ctx, records.runs > 1 and "A second run timed variants of the hot loops." or "")
   say_wrapped(ctx, records.verdict)
   if rows[1] then
     ctx:say()

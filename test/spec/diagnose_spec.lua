@@ -34,6 +34,20 @@ describe("diagnose", function()
     assert.is_true(not records.report or bina.sys.type(records.report) == "file")
   end)
 
+  it("with --rerun runs a program twice on the same input, and keeps decan's trials", function()
+    local program, folder = support.build("cqa/trips.c", "-O2 -g -pthread"), support.path("twice")
+    local script = ("cat; exec %s 0"):format(program)
+    local command = ("%s --rerun --no-report -o %s -- sh -c '%s' <%s 2>/dev/null"):format(
+      support.bina,
+      folder,
+      script,
+      support.write("input", "one line\n")
+    )
+    assert.equal(("one line\n" .. support.run({ program }).out):rep(2), support.output(command))
+    assert.equal(2, support.json({ "-m", "diagnose", folder }).runs)
+    assert.truthy(support.find(support.json({ "-m", "decan", folder }).loops, "function", "tight"))
+  end)
+
   it("says when a run is too short to judge", function()
     local result, records = diagnose("true", "true")
     assert.equal(0, result.status)

@@ -4,8 +4,7 @@ local Site = require("cqa.site")
 local MATH = " exp exp2 exp10 expm1 log log2 log10 log1p pow sin cos sincos tan asin acos atan atan2 sinh cosh tanh "
   .. "asinh acosh atanh cbrt erf erfc hypot "
 local ONE_INSTRUCTION = " floor ceil trunc rint nearbyint fmin fmax fma "
--- Vector routines keep a little of the cost of each element.
-local VECTOR_YIELD, POW_CYCLES = 0.9, 40
+local POW_CYCLES = 40
 
 ---@param call bina.Call
 ---@param names string
@@ -116,6 +115,8 @@ end
 ---@return cqa.Advice
 local function vector_routine(site, call, name)
   local lanes = math.max(site.width, 16) // (call.name == name and 8 or 4)
+  -- A vector routine also skips the scalar one's wrapper, which tests for errors.
+  local gain = lanes + 1
   local flags = site.build:missing({
     gcc = "-O3 -ffast-math",
     clang = "-O3 -fveclib=libmvec -fno-math-errno",
@@ -126,8 +127,8 @@ local function vector_routine(site, call, name)
     fix = flags and ("build with %s, and the compiler calls the vector %s of its math library"):format(flags, name)
       or ("%s, so that the compiler calls the vector %s"):format(site.build:simd(), name),
     results = "last bits may change, and errno is not set",
-    gain = lanes * VECTOR_YIELD,
-    gain_text = ("about %.1fx: one call serves %d elements (not modelled)"):format(lanes * VECTOR_YIELD, lanes),
+    gain = gain,
+    gain_text = ("about %.1fx: one call serves %d elements (not modelled)"):format(gain, lanes),
   }
 end
 
