@@ -56,6 +56,13 @@ static bool regroups(const graph *g, const bina_dependence *link, const bina_op 
            op->class_ == BINA_CLASS_LOGIC || op->class_ == BINA_CLASS_MOVE;
 }
 
+/* Whether the instruction takes a second partial result too, as the coupled sums of a checksum do. */
+static bool takes_another(const graph *g, const bina_dependence *link) {
+    for (const bina_dependence *other = g->links; other < g->end; other++)
+        if (other->to == link->to && other->reg != link->reg && is_member(g, other->from)) return true;
+    return false;
+}
+
 /* A reduction applies one operation, and nothing else in the loop looks at its partial results. Flags that are merely
  * set do not count. Pushes the cycle that the members form. */
 static void push_cycle(lua_State *L, const graph *g) {
@@ -78,6 +85,7 @@ static void push_cycle(lua_State *L, const graph *g) {
         }
         bina_class kind = op.class_ == BINA_CLASS_FMA ? BINA_CLASS_ADD : op.class_;
         reduces &= regroups(g, link, &op) && (link->reg != BINA_NO_REG || !(g->marks[link->to] & MOVING));
+        reduces = reduces && (kind == BINA_CLASS_MOVE || op.flags & BINA_OP_MASKED || !takes_another(g, link));
         memory |= link->reg == BINA_NO_REG;
         if (g->marks[link->to] & GROUPED) continue;
         g->marks[link->to] |= GROUPED | DATA;

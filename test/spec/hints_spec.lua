@@ -86,6 +86,15 @@ describe("the planted faults", function()
     assert.equal("nothing to do", sweep.verdict)
   end)
 
+  it("take coupled sums for a recurrence, not for reductions", function()
+    local checksum = support.write(
+      "checksum.c",
+      "unsigned f(long n, unsigned *x) { unsigned a = 0, b = 0;"
+        .. " for (long i = 0; i < n; i += 2) a += x[i] + b, b += x[i + 1] + a; return a ^ b; }"
+    )
+    assert.same({}, findings_of(support.build(checksum, "-O2 -g -c")))
+  end)
+
   it("never draw a flag that the build has", function()
     local flags = { "-O3", "-march=x86-64-v3", "-ffast-math", "-funroll-loops", "-flto", "-fopenmp-simd" }
     local binary = support.build("cqa/pic.c", table.concat(flags, " ") .. " -g -fopenmp -lm")

@@ -273,12 +273,12 @@ void f(int n, int *total, const int *restrict x) {
     example = {
       before = [[
 void f(int n, float *restrict y, const float *restrict x) {
-    for (int i = 0; i < n; i++) y[i] = 1 + x[i] / y[i];
+    for (int i = 0; i < n; i++) y[i] = 1 / x[i];
 }]],
       after = [[
 void f(int n, float *restrict y, const float *restrict x) { /* the arrays are padded */
     for (long i = 0; i < n; i += 32)
-        for (int k = 0; k < 32; k++) y[i + k] = 1 + x[i + k] / y[i + k];
+        for (int k = 0; k < 32; k++) y[i + k] = 1 / x[i + k];
 }]],
       flags = "-O3 -march=x86-64-v3 --param=max-completely-peel-times=0",
       fixed_flags = "-O3 -march=x86-64-v3",
