@@ -16,6 +16,7 @@ const REGIONS = 12;
  * @property {number} depth in the tree by which its cluster is ordered
  * @property {"loop" | "region"} [kind]
  * @property {boolean} [pinned] too important to hide in a region
+ * @property {boolean} [aside] its edges are faint, and do not shape the graph
  * @property {Item[]} [children]
  * @property {Item} [parent]
  * @property {number} [node] its number in the graph's edges
@@ -57,7 +58,7 @@ function landmarksOf(items) {
 
 /**
  * Makes a cluster of items, which come in the preorder of a tree.
- * @param {Pick<Item, "id" | "title" | "lines" | "kind" | "href">} about
+ * @param {Pick<Item, "id" | "title" | "lines" | "kind" | "href" | "aside">} about
  * @param {Item[]} items
  * @param {string} noun what a node is
  * @returns {Item}

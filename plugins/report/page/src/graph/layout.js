@@ -72,7 +72,8 @@ export function place(item, open, links, direction) {
   });
   for (const { item: child, width, height } of boxes) graph.setNode(child.id, { width, height });
   // A dense cluster would be slow to lay out and hard to read, so its lightest links are faint and do not shape it.
-  for (const link of own.slice(0, LINKS_PER_NODE * boxes.length)) graph.setEdge(link.from.id, link.to.id, {});
+  const shaping = own.filter(({ from, to }) => !from.aside && !to.aside).slice(0, LINKS_PER_NODE * boxes.length);
+  for (const link of shaping) graph.setEdge(link.from.id, link.to.id, {});
   layout(graph);
   for (const box of boxes) {
     const { x, y } = graph.node(box.item.id);

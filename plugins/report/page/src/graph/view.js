@@ -1,5 +1,5 @@
 // Draws a folded graph, with pan, zoom and search. Clusters open in place.
-import { curveBasis, line, max, select, zoom, zoomIdentity } from "d3";
+import { curveBasis, least, line, max, select, zoom, zoomIdentity } from "d3";
 import { saveSvg } from "../charts/frame.js";
 import { h, pressable, s, searchBox } from "../dom.js";
 import { currentRoute, remember } from "../route.js";
@@ -12,7 +12,7 @@ import { HEADER, LINE, linksByCluster, PADDING, place } from "./layout.js";
 /**
  * @typedef {object} Model
  * @property {string} name
- * @property {"TB" | "LR"} direction
+ * @property {("TB" | "LR")[]} directions it takes the one that fits a screen best
  * @property {Item} root
  * @property {Item[]} nodes by number
  * @property {import("../data.js").Edge[]} edges
@@ -21,6 +21,7 @@ import { HEADER, LINE, linksByCluster, PADDING, place } from "./layout.js";
  */
 
 const curve = line().curve(curveBasis);
+const SCREEN_SHAPE = 1.8;
 const READABLE = 0.85; // the least zoom at which text can be read
 
 class View {
@@ -32,6 +33,12 @@ class View {
     this.links = linksByCluster(model.nodes, model.edges);
     this.heaviest = max(model.edges, (edge) => edge.weight) || 1;
     this.open = new Set([model.root.id, ...(options.get("open")?.split(",") ?? [])]);
+    this.direction =
+      least(model.directions, (direction) => {
+        if (model.directions.length === 1) return 0;
+        const { width, height } = place(model.root, new Set([model.root.id]), this.links, direction);
+        return Math.max(width, SCREEN_SHAPE * height);
+      }) ?? "TB";
     this.chosen = this.items.find((item) => item.id === options.get("at"));
     /** @type {Map<Item, { x: number, y: number, box: Box, element: SVGElement }>} */
     this.drawn = new Map();
@@ -127,7 +134,7 @@ class View {
 
   draw() {
     this.drawn.clear();
-    this.scene.replaceChildren(this.drawBox(place(this.model.root, this.open, this.links, this.model.direction), 0, 0));
+    this.scene.replaceChildren(this.drawBox(place(this.model.root, this.open, this.links, this.direction), 0, 0));
     this.panel.replaceChildren(h("div", {}, this.chosen && this.model.describe(this.chosen)));
     this.panel.hidden = !this.panel.textContent;
     remember("open", [...this.open].slice(1).join(","));
@@ -137,13 +144,13 @@ class View {
   /**
    * Brings an item into view, whole if it can still be read then, and else its top.
    * @param {Item} item
-   * @param {number} [least] zoom
+   * @param {number} [smallest] zoom
    */
-  show(item, least = READABLE) {
+  show(item, smallest = READABLE) {
     const at = this.drawn.get(item);
     if (!at) return;
     const { width, height } = this.svg.getBoundingClientRect();
-    const scale = Math.max(least, Math.min(1, (width - 30) / at.box.width, (height - 30) / at.box.height));
+    const scale = Math.max(smallest, Math.min(1, (width - 30) / at.box.width, (height - 30) / at.box.height));
     const first = at.box.boxes?.reduce((a, b) => (b.y < a.y ? b : a));
     const middle = first && scale * at.box.width > width ? first.x + first.width / 2 : at.box.width / 2;
     const top = Math.max(10, (height - scale * at.box.height) / 2);
@@ -216,7 +223,7 @@ export function graphView(model, tools) {
   for (const outer of view.chosen ? ancestors(view.chosen) : []) view.open.add(outer.id);
   view.draw();
   requestAnimationFrame(() =>
-    view.show(view.chosen ?? model.root, model.direction === "LR" && !view.chosen ? READABLE / 2 : READABLE),
+    view.show(view.chosen ?? model.root, model.directions.length > 1 && !view.chosen ? 0.7 * READABLE : READABLE),
   );
   const bar = h(
     "div.tools",

@@ -27,7 +27,7 @@ function callGraph(report) {
   const numbers = [...report.functions.keys()];
   const depths = preorder([...numbers.filter((i) => !called.has(i) && callees[i].length), ...numbers], callees);
   const hot = new Set(
-    numbers.filter((i) => (report.functions[i].inside ?? report.functions[i].work ?? 0) >= 0.01).slice(0, 20),
+    numbers.filter((i) => (report.functions[i].inside ?? report.functions[i].work ?? 0) >= 0.01).slice(0, 36),
   );
   /** @type {Item[]} */
   const nodes = report.functions.map((func, i) => ({
@@ -51,7 +51,7 @@ function callGraph(report) {
   const cold = hot.size ? ordered.filter((item) => !item.pinned) : [];
   const rest =
     cold.length > 1 &&
-    cluster({ id: "rest", title: "the other functions", lines: [], kind: "region" }, cold, "function");
+    cluster({ id: "rest", title: "the other functions", lines: [], kind: "region", aside: true }, cold, "function");
   const root = cluster(
     { id: "all", title: "", lines: [] },
     rest ? [...ordered.filter((item) => item.pinned), rest] : ordered,
@@ -70,7 +70,7 @@ function callGraph(report) {
   };
   return graphView({
     name: "Call graph",
-    direction: "LR",
+    directions: ["LR", "TB"],
     root,
     nodes,
     edges,
@@ -202,7 +202,7 @@ async function functionFlow(report, func, view) {
     ...heading,
     graphView({
       name: `${func.shown} ${view}`,
-      direction: "TB",
+      directions: ["TB"],
       root: nest(report, code, nodes, order),
       nodes,
       edges,

@@ -19,7 +19,9 @@ function rankedFindings(report) {
   /** @type {(finding: Row) => number} */
   const weight = ({ loop, share }) =>
     loops.get(loop)?.share ?? (report.modules.sample ? 0 : (loops.get(loop)?.work ?? share ?? 0));
-  const findings = report.modules.diagnose?.findings ?? allFindings(report);
+  // The model finds faults in code that a run hardly reached, too. Those stay on their loops' pages.
+  const idle = new Set(report.findings.filter((finding) => report.modules.sample && !weight(finding)));
+  const findings = report.modules.diagnose?.findings ?? allFindings(report).filter((finding) => !idle.has(finding));
   return findings.toSorted(
     /** @type {(a: Row, b: Row) => number} */ (a, b) =>
       (b.saves ?? 0) - (a.saves ?? 0) || weight(b) - weight(a) || (Number(b.gain) || 0) - (Number(a.gain) || 0),
@@ -57,7 +59,7 @@ function doubts(report) {
     model?.unvalidated && "That model has not been checked against a real processor",
     modules.sample && `Times come from ${format.plural(modules.sample.samples, "sample")}`,
     ...notes,
-    ...report.left_out,
+    report.left_out.length > 0 && "Some things are left out of this report; About this run names them",
   ];
   return [
     ...new Set(
@@ -92,7 +94,15 @@ export function summary(report) {
     .sort((a, b) => b.share - a.share)
     .slice(0, 10);
   const saved = sum(findings, (finding) => finding.saves);
-  const timeBars = hottest.map((loop) => ({ name: loop.shown, values: [loop.share], href: link("loop", loop.id) }));
+  const timeBars = hottest.map((loop) => ({
+    name: loop.shown
+      .replace(/^[^:]+:(?!:)/, "")
+      .split("::")
+      .slice(-2)
+      .join("::"),
+    values: [loop.share],
+    href: link("loop", loop.id),
+  }));
   return [
     h("p.verdict", {}, verdict(report, findings, hottest)),
     tiles([
