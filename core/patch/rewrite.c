@@ -84,9 +84,21 @@ static const char *absolute(rewrite *job, const char *path) {
                         path[0] != '/' ? "/" : "", path);
 }
 
+/* The analysis goes by sections, and the loader by segments. */
+static bool code_is_loaded(const rewrite *job) {
+    const bina_binary *binary = &job->file->binary;
+    for (const bina_section *s = binary->sections; s < binary->sections + binary->section_count; s++) {
+        if (!s->executable || !s->bytes || !s->size) continue;
+        const uint8_t *loaded = loaded_bytes(job, s->address, s->size);
+        if (!loaded || loaded - job->bytes.at != s->bytes - job->file->file.bytes) return false;
+    }
+    return true;
+}
+
 static bool check(rewrite *job) {
     const bina_binary *binary = &job->file->binary;
     const char *cause = has_text_relocations(job) ? "the loader changes its code (TEXTREL); build it with -fPIC" : NULL;
+    if (!code_is_loaded(job)) cause = "its sections and segments disagree";
     if (cause) return fail(job->error, "%s cannot be rewritten: %s", binary->path, cause);
     bool stock_libc = job->guards && (binary->interpreter || binary->kind == BINA_LIBRARY);
     for (uint32_t i = 0; stock_libc && i < job->plan->life_calls.count; i++) {

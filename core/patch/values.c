@@ -176,8 +176,8 @@ static bool find_function(bina_plan *plan, const request *r, probe_detail *detai
     if (detail->tag == plan->libraries.count)
         PUSH(&plan->memory, plan->libraries, (probe_library){arena_format(&plan->memory, "%s", path), hash});
     elf_file file = {0};
-    if (!elf_file_open(&file, path, &plan->error)) return false;
-    detail->function = read_exports(plan, &file, r->name, &plan->libraries.at[detail->tag]);
+    if (elf_file_open(&file, path, &plan->error))
+        detail->function = read_exports(plan, &file, r->name, &plan->libraries.at[detail->tag]);
     elf_file_close(&file);
     return detail->function ||
            plan_fail(plan, "%s exports no function %s; build it with -shared -fPIC", r->library, r->name);

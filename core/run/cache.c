@@ -151,10 +151,8 @@ static bool build(order *o, const char *copy, bina_error *error) {
 /* False also if the copy is damaged, or another run's clean-up has just taken it. */
 static bool open_copy(elf_file *copy, const char *path, uint64_t key) {
     struct stat status;
-    *copy = (elf_file){0};
-    if (!elf_file_open(copy, path, &(bina_error){{0}})) return false;
-    flock(copy->fd, LOCK_SH);
-    const manifest *m = manifest_of(copy);
+    const manifest *m = elf_file_open(copy, path, &(bina_error){{0}}) ? manifest_of(copy) : NULL;
+    if (m) flock(copy->fd, LOCK_SH);
     if (m && m->key == key && !fstat(copy->fd, &status) && status.st_nlink) return true;
     elf_file_close(copy);
     return false;

@@ -77,7 +77,10 @@ static object *object_at(bina_run *run, const char *path, purpose why, bina_erro
     if (stat(path, &status) || !S_ISREG(status.st_mode)) return NULL;
     object *known = known_object(run, &status, &(bool){false});
     elf_file file = {0};
-    if (known || !elf_file_open(&file, path, &(bina_error){{0}})) return known;
+    if (known || !elf_file_open(&file, path, &(bina_error){{0}})) {
+        elf_file_close(&file);
+        return known;
+    }
     char real[PATH_MAX];
     change c = {run, realpath(path, real) ? real : path, &file};
     with_lock(run, create_object, &c);

@@ -57,6 +57,7 @@ static object *open_object(reading *r, uint64_t key, const char *path) {
     elf_file copy = {0};
     bina_error cause;
     if (!elf_file_open(&copy, path, &cause)) {
+        elf_file_close(&copy);
         fail(&run->error, "the counts in %s.* need the file that made them: %s", r->prefix, cause.text);
         return NULL;
     }

@@ -16,7 +16,7 @@ local LINE, CELL_LINES = 64, 4 -- of loads, and as many of stores
 ---@field cells integer where the scratch cells are: a child may write over the ELF header
 ---@field control decan.Slice what the branches need
 ---@field addresses decan.Slice that, and what the addresses need
----@field carried table<bina.Instruction, string[]|true> the registers, or the memory, through which an instruction waits for the last iteration
+---@field carried table<bina.Instruction, string[]|true> the registers, or the memory, that the last iteration feeds
 ---@field frame table<string, true>
 ---@field written table<string, true>
 ---@field read table<string, true>

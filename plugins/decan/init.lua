@@ -18,6 +18,7 @@ end
 ---@param subject decan.Subject
 ---@return table
 local function stored_loop(run, subject)
+  ---@type table
   local stored = subject.counters and ledger.read(run, subject.counters, #subject.variants)
     or { samples = {}, time = 0 }
   stored.object, stored.header, stored.refused = subject.loop.binary.path, subject.loop.address, subject.refused
@@ -130,7 +131,7 @@ local function chosen_variants(ctx)
       end
       names[i] = variant.name
     end
-    bina.fail("%s has no variant %s: %s", loop.id, name, obstacle or "it has " .. table.concat(names, ", "))
+    bina.fail("%s has no variant %s: %s", loop.id, name, obstacle or ("it has " .. table.concat(names, ", ")))
   end
 end
 

@@ -24,6 +24,7 @@ ledger.WORDS = FIRST_SAMPLE + SAMPLES * SAMPLE_WORDS + STATE_WORDS
 ---@param variant_count integer
 ---@return decan.Sample
 local function read_sample(word, first, variant_count)
+  ---@type table
   local sample = { timings = {} }
   for i, field in ipairs(SAMPLE_FIELDS) do
     sample[field] = word(first + i - 1)

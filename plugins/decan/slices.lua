@@ -93,9 +93,8 @@ local function walk_back(steps, needed, slice, keeps_address)
       kept, needed[register] = kept or needed[register], nil
     end
     slice.kept[step.insn] = kept or nil
-    local inputs = (kept or step.may_trap) and step.reads
-      or step.memory and keeps_address(step) and step.addressing
-      or {}
+    local addressing = step.memory and keeps_address(step) and step.addressing or {}
+    local inputs = (kept or step.may_trap) and step.reads or addressing
     for _, register in ipairs(step.insn.class == "call" and {} or inputs) do
       needed[register] = true
     end

@@ -40,10 +40,7 @@ local function add_loops(ctx, binary, into)
     into[#into + 1] = { loop = loop, is_named = is_named }
     size, counted[loop.func] = size + (counted[loop.func] and 0 or loop.func.instruction_count), true
     if size > MOST_INSTRUCTIONS or #into > MOST_LOOPS then
-      bina.fail(
-        "%s has too many loops to try them all: name some with -l or -f, or first find the hot ones with `bina -m sample`",
-        binary.name
-      )
+      bina.fail("%s has too many loops to try all: name some with -l or -f, or first run `bina -m sample`", binary.name)
     end
   end
 end

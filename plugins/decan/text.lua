@@ -65,7 +65,7 @@ end
 ---@param loop table
 local function say_loop(ctx, loop)
   local place = loop.file and ("%s:%d: "):format(bina.source.short_path(loop.file), loop.line) or ""
-  ctx:say("%s%s: %s", place, name_of(loop.id), loop.verdict or "no verdict: " .. loop.withheld)
+  ctx:say("%s%s: %s", place, name_of(loop.id), loop.verdict or ("no verdict: " .. loop.withheld))
   if not loop.cycles then
     return
   end

@@ -60,7 +60,8 @@ describe("a variant", function()
     local rules = support.write(
       "rules.lua",
       [[
-      return { { name = "NO_ADD", edit = function(insn, editor) return insn.class == "add" and editor:delete(insn) or nil end } }
+      local function edit(insn, editor) return insn.class == "add" and editor:delete(insn) or nil end
+      return { { name = "NO_ADD", edit = edit } }
     ]]
     )
     assert.equal(
@@ -107,7 +108,8 @@ describe("decan", function()
     local endless = support.write(
       "endless.lua",
       [[
-      return { { name = "STUCK", edit = function(insn) return insn.stores and "\x31\xc0" or nil end } } -- xor %eax, %eax
+      local function edit(insn) return insn.stores and "\x31\xc0" or nil end -- xor %eax, %eax
+      return { { name = "STUCK", edit = edit } }
     ]]
     )
     local records = decan({ "-l", "triad.1", "--rules", endless, "--", KERNELS, "triad", "9000", "1" })

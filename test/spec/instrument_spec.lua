@@ -72,6 +72,7 @@ describe("instrument", function()
     local copy = support.path("refused")
     for message, change in pairs({
       ["Go program"] = "objcopy --add-section .go.buildinfo=/etc/passwd %s",
+      ["disagree"] = "printf '\\1' | dd of=%s bs=1 seek=251 conv=notrunc", -- moves the segment with the code
       ["setuid"] = "chmod u+s %s",
       ["not run or rewrite"] = "elfedit --output-mach k1om %s",
       ["not linked"] = "gcc -c test/fixtures/patch/subject.c -o %s",
