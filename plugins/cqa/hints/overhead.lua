@@ -277,8 +277,7 @@ void f(int n, float *restrict y, const float *restrict x) {
 }]],
       after = [[
 void f(int n, float *restrict y, const float *restrict x) { /* the arrays are padded */
-    for (long i = 0; i < n; i += 32)
-        for (int k = 0; k < 32; k++) y[i + k] = 1 / x[i + k];
+    for (long i = 0; i < (n + 31L & -32); i++) y[i] = 1 / x[i];
 }]],
       flags = "-O3 -march=x86-64-v3 --param=max-completely-peel-times=0",
       fixed_flags = "-O3 -march=x86-64-v3",
