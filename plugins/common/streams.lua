@@ -11,6 +11,7 @@ local streams = {}
 ---@field skips_empty boolean?
 ---@field untraced boolean? only the analyses' own probes
 ---@field follows_data boolean? allocations and synchronization too, in their order
+---@field only string? a glob for the objects to probe, unless the user gives --only
 ---@field key string? names the analyses' own probes, for the cache
 ---@field sampler sample.Sampler? samples the run too
 ---@field burst_period number? trace only `burst_bytes` of events, so many seconds apart
@@ -35,7 +36,7 @@ function streams.run(ctx, part, options)
     stored = options.stored,
     command = ctx.command,
     program = ctx.command and bina.sys.which(ctx.command[1]),
-    only = ctx.options.only,
+    only = ctx.options.only and ("@(%s)"):format(table.concat(ctx.options.only, "|")) or options.only,
     no_debug = ctx.options.no_debug,
     key = options.key or "streams",
     sampler = options.sampler,

@@ -7,6 +7,20 @@ local store = {}
 
 local FORMAT, BURST_PERIOD, BURST_BYTES = 1, 0.04, 512 << 10
 
+-- Libraries for networks, secrets, text, compression, images and scripts, of which large programs pull in dozens.
+local UTILITIES = "crypto.* ssl.* gnutls* nettle* hogweed* gcrypt* gpg-* p11-* tasn1* krb5* k5* gssapi* sasl2* ssh* "
+  .. "curl* nghttp* rtmp* ldap* lber* idn2* psl.* unistring* icu* xml2.* expat* X11.* xcb* jpeg.* png* tiff.* "
+  .. "z.so* zstd.* lzma.* bz2.* brotli* gmp.* python* ibverbs* rdmacm* nl-* mlx* efa.* infinipath* udev.*"
+
+---Rewriting takes seconds for a large library, so those that get no advice are sampled as they are.
+---@return string a glob for the names of all other objects
+local function objects_to_probe()
+  local kinds = require("sample.categories").LIBRARIES
+  return ("!(mca_*.so|lib@(%s))"):format(
+    (table.concat({ kinds.mpi, kinds.math, kinds.io, UTILITIES }, " "):gsub(" ", "|"))
+  )
+end
+
 ---@class diagnose.Stored
 ---@field format integer
 ---@field frequency number of the core, in cycles a second
@@ -58,6 +72,7 @@ function store.record(ctx, part)
     analyses = { memory, native.counter() },
     addresses = true,
     follows_data = true,
+    only = objects_to_probe(),
     key = "diagnose",
     sampler = sampler,
     burst_period = BURST_PERIOD,

@@ -15,7 +15,7 @@ local function set_of(words)
 end
 
 -- Globs for the name of an object's file, without `lib`.
-local LIBRARIES = {
+categories.LIBRARIES = {
   openmp = "gomp[.-]* omp.* omp5.* iomp5.* nvomp.*",
   mpi = "mpi[._-]* mpich* mpifort* mpicxx* mpiwrapper* open-pal* open-rte* pmi* mca_* uc[pstm].* fabric.* psm*",
   math = "m.so* m-2* mvec* *blas* *lapack* blis* mkl_* fftw* imf.* svml.* sleef* amdlibm* gsl.* quadmath*",
@@ -53,7 +53,7 @@ local IO = set_of(
 local function of_object(path)
   local name = bina.sys.basename(path):gsub("^lib", "")
   for _, category in ipairs(categories.NAMES) do
-    for glob in (LIBRARIES[category] or ""):gmatch("%S+") do
+    for glob in (categories.LIBRARIES[category] or ""):gmatch("%S+") do
       if (path:find("%.so") or path:find("^%[")) and bina.sys.match(glob, name) then
         return category
       end
