@@ -56,6 +56,12 @@ void announce_birth(process *p, uint64_t stack_low, uint64_t stack_high) {
     entry->stack_high = stack_high;
 }
 
+/* The first thread's stack ends above its arguments and environment, however the kernel placed them. */
+static uint64_t top_of_first_stack(uint64_t high) {
+    for (uint64_t end = high + USUAL_STACK / 4; high < end && SYS(SYS_msync, high, PAGE, 0) == 0;) high += PAGE;
+    return high;
+}
+
 /* The thread's number and stack: what its parent announced, or else the next number and the usual size. */
 static thread_identity identify(process *p, uint64_t stack_pointer) {
     thread_identity identity = {.stack_high = (stack_pointer | (PAGE - 1)) + 1};
@@ -68,6 +74,8 @@ static thread_identity identify(process *p, uint64_t stack_pointer) {
         identity.stack_high = atomic_exchange(&entry->stack_high, 0);
     }
     if (!announced) identity.number = p->control->threads++;
+    if (!announced && p->unforked && SYS(SYS_gettid) == SYS(SYS_getpid))
+        identity.stack_high = top_of_first_stack(identity.stack_high);
     if (!identity.stack_low) {
         uint64_t limit[2] = {USUAL_STACK};
         SYS(SYS_getrlimit, STACK_LIMIT, limit);

@@ -31,6 +31,7 @@ function topology.read(description)
       is_file and "not an hwloc XML file" or "neither a file nor an hwloc description"
     )
   end
+  ---@cast found common.Topology
   found.this_machine = false
   return found
 end

@@ -37,7 +37,10 @@ return function(options)
   local level = 0
   for text in (options.caches or ""):gmatch("[^,]+") do
     level = level + 1
-    parse_level(text, caches[level] or bina.misuse("--caches takes at most three levels"))
+    if not caches[level] then
+      bina.misuse("--caches takes at most three levels")
+    end
+    parse_level(text, caches[level])
   end
   return caches, machine
 end

@@ -64,6 +64,7 @@ local function emit_code(ctx, profile, code)
   if not code.parent then
     return ctx:emit("functions", streams.describe(ctx, handle, record))
   end
+  ---@cast handle bina.Loop
   local names, heaviest = {}, nil
   for _, access in ipairs(code.own) do
     names[access.named and access.named.name or "(other)"] = true
@@ -137,7 +138,7 @@ local function emit_instructions(ctx, profile)
     if value.count >= LEAST_VALUES and value.hits >= STEADY * value.count and ctx:selects(value.insn) then
       local float = value.register:find("^zmm") and ({ [4] = "<f", [8] = "<d" })[value.size]
       local record = { register = value.register, count = value.count, share = value.hits / value.count }
-      record.value = (float or "<i" .. value.size):unpack(("<i8"):pack(value.bits))
+      record.value = (float or ("<i" .. value.size)):unpack(("<i8"):pack(value.bits))
       record.role = value.insn.class == "call" and "argument" or value.insn.class == "div" and "divisor" or "operand"
       ctx:emit("values", at_instruction(value.insn, record))
     end

@@ -198,7 +198,8 @@ end
 ---@return boolean?
 function patterns.overlaps(loop)
   local stream_of, found = {}, nil
-  for stream in loop.handle:streams() do
+  local handle = loop.handle --[[@as bina.Loop]]
+  for stream in handle:streams() do
     for _, access in ipairs(stream.stride ~= 0 and stream.accesses or {}) do
       stream_of[access.instruction] = stream
     end

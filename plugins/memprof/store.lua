@@ -27,6 +27,15 @@ local store = {}
 ---@field pattern { stride: integer, count: integer }[]? nested runs, innermost first
 ---@field [string] any
 
+---@class memprof.Thread: memprof.Counts
+---@field number integer
+---@field instructions integer
+---@field lines integer
+---@field rank integer?
+
+---@class memprof.Call: memprof.Counts, common.Place
+---@field insn bina.Instruction
+
 ---@class memprof.Stored
 ---@field outcome bina.Outcome
 ---@field caches memprof.Cache[]
@@ -35,11 +44,11 @@ local store = {}
 ---@field regions memprof.Region[]
 ---@field instructions memprof.Access[]
 ---@field data common.Data[]
----@field threads (memprof.Counts|{ number: integer, instructions: integer, lines: integer })[]
+---@field threads memprof.Thread[]
 ---@field distances integer[] region, distance in lines or -1 for a first use, count; and so on
 ---@field sharing table[]
 ---@field traffic { from: integer, to: integer, lines: integer, transfers: integer }[]
----@field calls (memprof.Counts|common.Place)[]
+---@field calls memprof.Call[]
 ---@field values table[]
 
 --- With -f, the reuse distances are those among the selected functions' accesses.
@@ -91,7 +100,8 @@ end
 ---@param stored string? a trace to replay
 ---@return bina.Outcome
 local function analyse(ctx, part, stored)
-  local analysis <close>, finish = store.begin(ctx, ctx.options)
+  local analysis, finish = store.begin(ctx, ctx.options)
+  local _ <close> = analysis
   local options = { analyses = { analysis }, addresses = true, follows_data = true, stored = stored }
   options.key = ctx.options.values and "values" or nil
   local outcome, results = streams.run(ctx, part, options)

@@ -10,8 +10,8 @@ text.explanations = {
   ["cache-thrashing"] = "An address can go into only one set of the cache. Lines that lie a multiple of 4 KiB apart "
     .. "share a set of L1, and more of them than it has ways evict each other while the rest of the cache stays empty. "
     .. "Pad the rows or shift the arrays.",
-  ["bank-conflict"] = "A load is compared with earlier stores by its low 12 address bits only, and waits if they match. "
-    .. "On some processors, two loads from one bank of L1 also take turns. Shift one of the arrays.",
+  ["bank-conflict"] = "A load is compared with earlier stores by its low 12 address bits only, and waits if they "
+    .. "match. On some processors, two loads from one bank of L1 also take turns. Shift one of the arrays.",
   affinity = "Threads that hand data to each other do best on cores that share a cache or a node.",
   ["core-count"] = "The threads' data no longer fits the cache that they share, and memory cannot feed them all.",
   ["loop-order"] = "The inner loop steps from row to row, and the outer one along a row. Swap them.",

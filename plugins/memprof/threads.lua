@@ -6,7 +6,8 @@ local threads = {}
 local LINE, LARGEST_MATRIX = 64, 256
 local LEAST_HANDOVERS, LEAST_SHARE = 1000, 0.02 -- in all, and of the data's accesses
 local LEAST_TRAFFIC, LEAST_LISTED = 0.0005, 100 -- handovers for each access of the run; and in a listed line
-local CORE_BYTES, SATURATING_CORES = 4, 4 -- from RAM for each instruction, as one core's limit; and cores that fill a node
+local CORE_BYTES = 4 -- from RAM for each instruction, as one core's limit
+local SATURATING_CORES = 4 -- that take all the bandwidth of a node
 
 ---@param each table
 ---@param side table
@@ -87,8 +88,8 @@ function threads.false_sharing(shared)
   end
   local record, writer, other = threads.record_of(shared), each.writer, each.other
   local size, interleaved = writer.last - writer.first + 1, writer.first < other.last and other.first < writer.last
-  local why = "thread %d writes `%s` (%s) while thread %d uses `%s` (%s), in one cache line, with no byte in common and "
-    .. "no barrier between; %s of `%s` can change hands %s times"
+  local why = "thread %d writes `%s` (%s) while thread %d uses `%s` (%s), in one cache line, with no byte in common "
+    .. "and no barrier between; %s of `%s` can change hands %s times"
   return {
     id = "false-sharing",
     at = writer.insn,
@@ -210,12 +211,12 @@ function threads.affinity(profile, matrix, machine)
     talking[#talking + 1] = between(matrix, { position }, all) * #all * 10 > total and position or nil
     groups[#talking] = talking[#talking] and { talking[#talking] }
   end
-  local pairs_of, order = #groups > 2 and pair_up(matrix, groups) or groups, nil
+  local pairs_of = #groups > 2 and pair_up(matrix, groups) or groups
   groups = pairs_of
   while #groups > 1 do
     groups = pair_up(matrix, groups)
   end
-  order = groups[1] or {}
+  local order = groups[1] or {}
   for rank, position in ipairs(order) do
     places[position] = rank
   end
@@ -243,7 +244,7 @@ function threads.affinity(profile, matrix, machine)
       groups = numbers,
       places = placement.places,
       title = "threads that exchange data are not neighbours",
-      why = ("of %s lines handed over, %s go between neighbouring threads; with the groups %s side by side, %s would"):format(
+      why = ("of %s lines handed over, %s go between neighbours; with the groups %s side by side, %s would"):format(
         count(total),
         bina.text.percent(now),
         table.concat(spelt, " "),
@@ -287,13 +288,13 @@ function threads.cores(profile, machine)
       id = "core-count",
       cores = estimate.advised,
       title = ("more than %s will gain little"):format(bina.text.plural(estimate.advised, "core")),
-      why = ("%d threads with %s each share a last cache of %s, and fetch %.1f B from memory for each instruction (an estimate)"):format(
+      why = ("%d threads with %s each share a last cache of %s, and fetch about %.1f B an instruction"):format(
         workers,
         bytes(each),
         bytes(last.size),
         demand
       ),
-      fix = ("time the program with OMP_NUM_THREADS=%d, or block its loops so that each thread's data fits the cache"):format(
+      fix = ("time it with OMP_NUM_THREADS=%d, or block its loops so that each thread's data fits the cache"):format(
         estimate.advised
       ),
     }

@@ -70,7 +70,7 @@ static __attribute__((noinline)) times run_generally(ilp *self, const instructio
                                                      uint32_t count, times time) {
     unsigned bits = self->settings.block_bits;
     for (int i = 0; i < insn->read_count; i++) time = _mm_max_epi32(time, self->ready[insn->reads[i]]);
-    for (uint8_t kind = BINA_ACCESS_LOAD; kind <= BINA_ACCESS_STORE; kind++) {
+    for (int kind = BINA_ACCESS_LOAD; kind <= BINA_ACCESS_STORE; kind++) {
         if (kind == BINA_ACCESS_STORE) time = after(time);
         for (const memory_access *each = first; each < first + count; each++) {
             for (uint64_t block = each->address >> bits;

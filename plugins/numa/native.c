@@ -169,9 +169,15 @@ static __attribute__((noinline)) void count_other(counter *self, bina_event even
 }
 
 /* The trace has no addresses for accesses through the stack pointer. They count on the page of the latest call. */
+static inline void count_stack(counter *self, uint64_t loads, uint64_t stores) {
+    if (!self->stack) return;
+    self->stack[BINA_ACCESS_LOAD] += loads;
+    self->stack[BINA_ACCESS_STORE] += stores;
+}
+
 static void count_batch(void *owner, void *state, const bina_batch *batch) {
     counter *self = state;
-    uint64_t before_any_call[4] = {0}, *stack = self->stack ? self->stack : before_any_call;
+    uint64_t loads = 0, stores = 0; /* to the stack, since its page last changed */
     catch_up(self);
     for (bina_event event = bina_events(batch); bina_next_event(batch, &event);) {
         const bina_site *site = event.site;
@@ -180,13 +186,17 @@ static void count_batch(void *owner, void *state, const bina_batch *batch) {
             continue;
         }
         uint64_t *last = NULL;
-        stack[BINA_ACCESS_LOAD] += site->stack_loads;
-        stack[BINA_ACCESS_STORE] += site->stack_stores;
+        loads += site->stack_loads;
+        stores += site->stack_stores;
         for (unsigned i = 0; i < event.count; i++) last = count(self, event.values[i], 1, site, &site->accesses[i]);
         if (!(site->flags & BINA_SITE_CALLS) || !last) continue;
         calls_push(&self->tracker.calls, &event);
-        self->stack = stack = last;
+        if (last == self->stack) continue;
+        count_stack(self, loads, stores);
+        self->stack = last;
+        loads = stores = 0;
     }
+    count_stack(self, loads, stores);
 }
 
 static void *start_thread(void *owner, const bina_thread *thread) {

@@ -65,7 +65,7 @@ local function keep(part, outcome, found, description)
     for cell in store.cells(data.cells) do
       open(cell.object)
     end
-    data.cells = #data.cells
+    data.cells = #data.cells --[[@as any]] -- stored as its size: the bytes go to numa.cells
   end
   bina.sys.write(part:file("numa.cells"), table.concat(packed))
   local machine = topology.read(description)
@@ -90,7 +90,8 @@ end
 ---@param part bina.Part
 ---@return integer status
 function store.record(ctx, part)
-  local analysis <close>, finish = store.begin(ctx.options)
+  local analysis, finish = store.begin(ctx.options)
+  local _ <close> = analysis
   local outcome, results = streams.run(
     ctx,
     part,

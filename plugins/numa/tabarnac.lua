@@ -52,7 +52,7 @@ function tabarnac.write(part, found, threads, cells)
       stacks[#stacks + 1] = ("%d,%d,%d\n"):format(data.thread, (data.start + data.size) // PAGE, data.size)
     elseif data.kind ~= "other" then
       structs[#structs + 1] = ("%s,%d,%d\n"):format(
-        plain(data.name or "AnonymousStruct" .. anonymous),
+        plain(data.name or ("AnonymousStruct" .. anonymous)),
         data.start,
         data.size
       )

@@ -14,19 +14,20 @@ local SMALLEST, SMALLEST_PLACED = 4, 16 -- pages; less than the second stays in 
 ---@field after? "now"|"best"|"interleaved"|"none" the remote share that the fix leads to
 
 verdicts.explanations = {
-  ["serial-first-touch"] = "Linux puts a page on the node of the thread that touches it first. When one thread fills an "
-    .. "array that all threads then work on, all its pages lie on one node. Fill it in a parallel loop with the same "
-    .. "static schedule as the loops that use it.",
+  ["serial-first-touch"] = "Linux puts a page on the node of the thread that touches it first. When one thread fills "
+    .. "an array that all threads then work on, all its pages lie on one node. Fill it in a parallel loop with the "
+    .. "same static schedule as the loops that use it.",
   duplicate = "Threads on every node read all of this data, and none writes it once it is filled. A copy on each node "
     .. "makes every access local.",
   interleave = "All threads read and write all over this data, so no placement makes it local. Spreading its pages "
     .. "over the nodes at least shares the load: numactl --interleave=all, or numa_alloc_interleaved.",
-  imbalance = "Some threads make far more of the accesses to this data than others, which then wait at the next barrier.",
+  imbalance = "Some threads use this data far more than others, which then wait at the next barrier.",
   ["hot-pages"] = "A few pages take most of the accesses of several threads, and the node that holds them becomes a "
     .. "bottleneck. Give each thread a private copy and combine them, or interleave.",
   affinity = "Groups of threads share pages, but the members of a group are not neighbours, so the usual binding puts "
     .. "them on different nodes or caches.",
-  ["shared-stack"] = "Other threads work on data in one thread's stack, whose pages cannot be placed well. Put it on the heap.",
+  ["shared-stack"] = "Other threads work on data in one thread's stack, whose pages cannot be placed well. "
+    .. "Put it on the heap.",
 }
 
 --- The thread that touched most pages first, from 1, and its share of them.
@@ -70,8 +71,8 @@ local function serial_first_touch(used, name)
     and steady / total < math.min(2 / #used.users, 0.75)
     and is_partitioned(used)
   then
-    local why =
-      "thread %d first touches %s of its %s, but makes only %s of the accesses; %d threads then each work on their own part"
+    local why = "thread %d first touches %s of its %s, but makes only %s of the accesses; "
+      .. "%d threads then each work on their own part"
     return {
       id = "serial-first-touch",
       title = ("one thread first touches all of `%s`"):format(name),

@@ -15,8 +15,9 @@ local NAMED, LEAST_SHARE = 4, 0.02 -- loops and arrays that describe a phase
 ---@return bina.Outcome[]
 local function load(ctx)
   local all, outcomes = {}, {}
-  for run, operand in ipairs(#ctx.operands > 0 and ctx.operands or ctx.parts) do
-    local is_file = bina.sys.type(operand) ~= "folder"
+  for run = 1, math.max(#ctx.operands, 1) do
+    local operand = ctx.operands[run]
+    local is_file = operand and bina.sys.type(operand) ~= "folder"
     local found = is_file and simpoint.read_vectors(operand, ctx.options.no_projection) or {}
     for _, part in
       ipairs(is_file and {} or run == 1 and ctx.parts or results.parts(operand, "phases", ctx.options.merge))

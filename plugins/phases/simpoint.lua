@@ -71,10 +71,11 @@ local function read_pairs(path, is_valid, what)
   local values = {}
   for text, complain in lines_of(path) do
     local value, cluster = text:match("^(%S+)%s+(%d+)$")
-    if not (tonumber(value or "") and is_valid(tonumber(value))) then
+    local number = tonumber(value or "")
+    if not (number and is_valid(number)) then
       complain(("expected %s, then a cluster's number"):format(what))
     end
-    values[tonumber(cluster)] = tonumber(value)
+    values[tonumber(cluster)] = number
   end
   bina.check(next(values), path .. " is empty")
   return values

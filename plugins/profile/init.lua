@@ -3,6 +3,7 @@ local comments = require("profile.comments")
 local exports = require("profile.exports")
 local hot_paths = require("profile.paths")
 local store = require("profile.store")
+local streams = require("common.streams")
 local text = require("profile.text")
 
 local WITH_PATHS = 0.01 -- a loop whose own blocks run this share of all instructions has its paths listed
@@ -13,13 +14,6 @@ local RUNTIMES = " libc libm libmvec libgomp libomp libstdc++ libgcc_s libgfortr
 ---@return profile.Profile
 local function load(ctx)
   return Profile.load(ctx.parts, ctx.options.thread)
-end
-
---- Its user cannot change it, and its debug information takes longer to read than a short run.
----@param binary bina.Binary
----@return boolean
-local function is_system_library(binary)
-  return binary.kind == "library" and (binary.path:find("^/usr/lib") or binary.path:find("^/lib")) ~= nil
 end
 
 --- Those that ran. A function that the user names is there even if it did not.
@@ -63,7 +57,7 @@ local function emit_binary(ctx, profile, binary)
   for _, fn in ipairs(counts:functions(binary)) do
     total = total + counts:of_function(fn)
   end
-  local is_own = ctx.selection:narrows() or not is_system_library(binary)
+  local is_own = ctx.selection:narrows() or not streams.is_system_library(binary)
   local is_heavy = profile:share(total) >= HEAVY
   local with_source = is_own or is_heavy or ctx.options.verbose == true
   local with_comments = is_own or is_heavy and not RUNTIMES:find(" " .. binary.name:match("^[^.]*") .. " ", 1, true)

@@ -40,7 +40,8 @@ describe("streams", function()
   end
 
   it("keep their stride in a remainder loop, which is entered from two places", function()
-    for loop in bina.open(support.build("flow/strides.c", "-O3", "clang")):func("by_rows"):loops({ innermost = true }) do
+    local binary = bina.open(support.build("flow/strides.c", "-O3", "clang"))
+    for loop in binary:func("by_rows"):loops({ innermost = true }) do
       assert.is_number(loop:streams()().stride)
     end
   end)
