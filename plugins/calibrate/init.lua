@@ -78,7 +78,7 @@ local function run(ctx)
   file:commit()
   ctx:set("model", { base = base.name, path = path, host = uarch.host_key(), checked = session.checked })
   for _, name in ipairs({ "l2", "l3", "ram" }) do
-    local record = { level = name:upper() }
+    local record = { level = name:upper() } ---@type table<string, string|number>
     for _, field in ipairs({ "size", "read", "update", "write", "latency" }) do
       record[field] = session.model.settings[name .. "-" .. field]
     end

@@ -127,21 +127,27 @@ end
 ---@return table<string, number>? the core's cycles per iteration with 1, 2 and 4 threads, on an in-order core
 local function by_threads(path)
   local function with(threads)
-    return rounded(math.max(path.groups, path.cycles / threads))
+    return rounded(math.max(path.groups or 0, path.cycles / threads))
   end
   return path.groups and { ["1"] = with(1), ["2"] = with(2), ["4"] = with(4) }
 end
 
+---Where paths are drawn from many, the same one may come several times; it gets one record.
 ---@param paths cqa.Path[]
 ---@return table[]
 local function path_records(paths)
-  local records = {}
-  for i, path in ipairs(paths) do
+  local records, by_route = {}, {}
+  for _, path in ipairs(paths) do
     local blocks = {}
     for j, address in ipairs(path.blocks) do
       blocks[j] = bina.hex(address)
     end
-    records[i] = { blocks = blocks, weight = rounded(path.weight), cycles = rounded(path.cycles), bound = path.bound }
+    local route = table.concat(blocks)
+    if not by_route[route] then
+      by_route[route] = { blocks = blocks, weight = 0, cycles = rounded(path.cycles), bound = path.bound }
+      records[#records + 1] = by_route[route]
+    end
+    by_route[route].weight = rounded(by_route[route].weight + path.weight)
   end
   return records
 end

@@ -52,6 +52,23 @@ local function report_loop(ctx, estimate, wanted, share)
   ctx:emit("loops", record)
 end
 
+---@param ctx bina.Context
+---@param analyst cqa.Analyst
+---@param wanted cqa.Wanted
+---@param ran cqa.Ran[]
+local function report_ran(ctx, analyst, wanted, ran)
+  local any = false
+  for _, each in ipairs(ran) do
+    if ctx:selects(each.loop) then
+      any, analyst.odds[each.loop] = true, each.odds
+      report_loop(ctx, analyst:loop(each.loop, ctx.options.verbose), wanted, each.share)
+    end
+  end
+  if not any and ctx.selection:narrows() then
+    bina.fail("the run shows no innermost loop that matches; for one that did not run, name the binary")
+  end
+end
+
 ---Every loop of the file; or of a result folder, those that ran, in any object.
 ---@param ctx bina.Context
 ---@param analyst cqa.Analyst
@@ -62,13 +79,10 @@ local function report_loops(ctx, analyst, wanted)
     ran, measure = require("cqa.ran").loops(ctx)
   end
   ctx:set("weighted_by", measure)
-  for _, each in ipairs(ran or {}) do
-    if ctx:selects(each.loop) then
-      analyst.odds[each.loop] = each.odds
-      report_loop(ctx, analyst:loop(each.loop, ctx.options.verbose), wanted, each.share)
-    end
+  if ran then
+    return report_ran(ctx, analyst, wanted, ran)
   end
-  for loop in ran and bina.each({}) or ctx:loops() do
+  for loop in ctx:loops() do
     if analysis.covers(loop) then
       report_loop(ctx, analyst:loop(loop, ctx.options.verbose), wanted)
     end
@@ -79,7 +93,7 @@ end
 ---@param analyst cqa.Analyst
 local function report_bodies(ctx, analyst)
   local Selection = require("bina.selection")
-  local selection = Selection.new({ ["function"] = ctx.options.fct_body })
+  local selection = Selection.new({ ["function"] = ctx.options.fct_body, format = ctx.format, top = ctx.options.top })
   for func in ctx.binary:functions() do
     if selection:has_function(func) then
       local result = analyst.engine:body(func, ctx.options.verbose)

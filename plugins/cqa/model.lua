@@ -246,9 +246,7 @@ end
 ---@param depth integer
 function Model:read(path, depth)
   local text, problem = bina.sys.read(path)
-  if not text then
-    bina.fail("cannot read the processor model: %s", problem)
-  end
+  text = bina.check(text, problem and "cannot read the processor model: " .. problem)
   local count, started = 0, depth > 0
   for raw in (text:gsub("^\239\187\191", ""):gsub("\r\n?", "\n") .. "\n"):gmatch("(.-)\n") do
     local line = raw:match("^[^#]*")

@@ -3,6 +3,8 @@ local results = require("bina.results")
 
 local ran = {}
 
+local WELL_SAMPLED = 100
+
 ---@class cqa.Ran
 ---@field loop bina.Loop
 ---@field share number of the sampled time, or else of the counted instructions
@@ -38,6 +40,47 @@ local function counted_loops(ctx)
   return loops
 end
 
+---The calls and the long blocks of a well-sampled loop that no sample met. A short block may hide behind the skid.
+---@param loop bina.Loop
+---@param sampled table<integer, true> the addresses of its object that were on a stack
+---@return cqa.Odds none for the ways into them
+local function rare_blocks(loop, sampled)
+  local odds = {}
+  for block in loop:blocks() do
+    local met = false
+    for insn in block:instructions() do
+      met = met or sampled[insn.address]
+    end
+    if not met and (block.instruction_count >= 10 or block:count({ class = "call" }) > 0) then
+      for before in block:predecessors() do
+        odds[before.address] = odds[before.address] or {}
+        odds[before.address][block.address] = 0
+      end
+    end
+  end
+  return odds
+end
+
+---@param sampled bina.Records
+---@return table<string, table<integer, true>> by object, the instructions that hold over a trace of the time
+local function sampled_addresses(sampled)
+  local addresses = {}
+  for _, record in ipairs(sampled.instructions) do
+    addresses[record.object] = addresses[record.object] or {}
+    addresses[record.object][tonumber(record.address)] = record.share > 0 or record.share_with_callees >= 0.005 or nil
+  end
+  return addresses
+end
+
+---@param sampled bina.Records
+---@return fun(loop: bina.Loop, record: table): cqa.Odds? given a loop and its row
+function ran.sampled_odds(sampled)
+  local addresses = sampled_addresses(sampled)
+  return function(loop, record)
+    return record.charged * sampled.samples >= WELL_SAMPLED and rare_blocks(loop, addresses[record.object] or {}) or nil
+  end
+end
+
 ---The loop that a row of `sample` names.
 ---@param parts bina.Part[]
 ---@param record { object: string, header: string }
@@ -59,10 +102,14 @@ local function sampled_loops(ctx, counted)
   for _, each in ipairs(counted) do
     odds[each.loop.binary.path .. each.loop.id] = each.odds
   end
-  for _, record in ipairs(ctx:call("sample").loops) do
+  local sampled = ctx:call("sample")
+  local odds_of = ran.sampled_odds(sampled)
+  for _, record in ipairs(sampled.loops) do
     local loop = record.innermost and ran.loop_of(parts, record)
-    loops[#loops + 1] = loop and { loop = loop, share = record.charged, odds = odds[loop.binary.path .. loop.id] }
-      or nil
+    if loop then
+      local known = odds[loop.binary.path .. loop.id] or odds_of(loop, record)
+      loops[#loops + 1] = { loop = loop, share = record.charged, odds = known }
+    end
   end
   return loops
 end

@@ -222,7 +222,7 @@ local function say_heading(ctx, records)
   if model.unvalidated then
     ctx:say("This model is unvalidated: it follows Intel's manuals, and has not been checked against a real card.")
   end
-  if records.weighted_by then
+  if records.weighted_by and records.loops[1] then
     ctx:say("Sorted by SHARE of the run's %s; findings by what they would save of it.", records.weighted_by)
   elseif #records.loops > 1 then
     local runs = ctx.binary.kind == "executable" and not model.unvalidated

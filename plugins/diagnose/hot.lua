@@ -4,7 +4,7 @@ local store = require("diagnose.store")
 
 local hot = {}
 
-local LEAST_SHARE, FEWEST_SAMPLES, WELL_SAMPLED = 0.002, 4, 100
+local LEAST_SHARE, FEWEST_SAMPLES = 0.002, 4
 
 ---@class diagnose.Loop
 ---@field loop bina.Loop
@@ -75,38 +75,6 @@ local function by_loop(traced)
   return rows, findings
 end
 
----The calls and the long blocks of a well-sampled loop that no sample met. A short block may hide behind the skid.
----@param loop bina.Loop
----@param sampled table<integer, true> the addresses of its object that were on a stack
----@return cqa.Odds none for the ways into them
-local function rare_blocks(loop, sampled)
-  local odds = {}
-  for block in loop:blocks() do
-    local met = false
-    for insn in block:instructions() do
-      met = met or sampled[insn.address]
-    end
-    if not met and (block.instruction_count >= 10 or block:count({ class = "call" }) > 0) then
-      for before in block:predecessors() do
-        odds[before.address] = odds[before.address] or {}
-        odds[before.address][block.address] = 0
-      end
-    end
-  end
-  return odds
-end
-
----@param sampled bina.Records
----@return table<string, table<integer, true>> by object, the instructions that hold over a trace of the time
-local function sampled_addresses(sampled)
-  local addresses = {}
-  for _, record in ipairs(sampled.instructions) do
-    addresses[record.object] = addresses[record.object] or {}
-    addresses[record.object][tonumber(record.address)] = record.share > 0 or record.share_with_callees >= 0.005 or nil
-  end
-  return addresses
-end
-
 ---@param ctx bina.Context
 ---@param analyst cqa.Analyst
 ---@param sampled bina.Records
@@ -115,14 +83,14 @@ end
 function hot.loops(ctx, analyst, sampled, traced)
   local trips, frequency = all_trips(ctx.parts)
   local rows, findings = by_loop(traced)
-  local total, loops, addresses = hot.run_seconds(sampled), {}, sampled_addresses(sampled)
+  local total, loops, odds_of = hot.run_seconds(sampled), {}, ran.sampled_odds(sampled)
   for _, record in ipairs(sampled.loops) do
     local counted, seconds = trips[store.key_of(record)] or {}, record.charged * sampled.cpu_seconds
     local share = math.min(1, seconds / (counted.threads or 1) / total)
     local loop = record.category == "program" and share >= LEAST_SHARE and ran.loop_of(ctx.parts, record)
     if loop then
       local samples = record.charged * sampled.samples
-      analyst.odds[loop] = samples >= WELL_SAMPLED and rare_blocks(loop, addresses[record.object] or {}) or nil
+      analyst.odds[loop] = odds_of(loop, record)
       loops[#loops + 1] = {
         loop = loop,
         object = record.object,

@@ -163,14 +163,17 @@ local function run(ctx)
     ctx:set(key, value)
   end
   fields.findings, fields.loops = findings, rows
-  for _, name in ipairs({ "findings", "loops" }) do
-    for _, record in ipairs(fields[name]) do
-      ctx:emit(name, record)
-    end
+  for _, finding in ipairs(findings) do
+    ctx:emit("findings", finding)
+  end
+  for _, row in ipairs(rows) do
+    ctx:emit("loops", row)
   end
   if ctx.command and not ctx.options.no_report and bina.sys.type(bina.home .. "/plugins/report/page.js") then
     local path, records = ctx.folder .. "/report.html", bina.json.decode(bina.json.encode(fields))
-    require("report.page").write(ctx, path, { diagnose = records, sample = sampled, memprof = traced, decan = decan })
+    local given = { diagnose = records, sample = sampled, memprof = traced }
+    given.decan = decan
+    require("report.page").write(ctx, path, given)
     ctx:set("report", path)
   end
 end

@@ -88,7 +88,7 @@ local function gain_of(hot, finding, shares)
   elseif not finding.gain then
     return TYPICAL[id] or CAUSE_OF[id] == "layout" and 2 or 1, "typical"
   elseif CAUSE_OF[id] == "layout" or id == "libm-call" or id == "unoptimized" then
-    return finding.gain, finding.cycles_after and "modelled" or "typical"
+    return assert(tonumber(finding.gain)), finding.cycles_after and "modelled" or "typical"
   end
   return core_gain(hot, finding), "modelled"
 end

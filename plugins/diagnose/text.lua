@@ -121,7 +121,8 @@ function text.show(ctx, records)
   for _, note in ipairs(records.notes) do
     say_wrapped(ctx, "Note: " .. note .. ".")
   end
-  local folder = bina.sys.quote(ctx.command and bina.sys.dirname(ctx.folder) or ctx.folder)
+  local folder = assert(ctx.folder)
+  folder = bina.sys.quote(ctx.command and bina.sys.dirname(folder) or folder)
   ctx:say(
     "%sAll details: bina -m diagnose -v %s",
     records.report and "Report: " .. records.report .. "   " or "",

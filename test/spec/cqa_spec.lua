@@ -36,7 +36,7 @@ describe("cqa", function()
       weights[i] = path.weight
     end
     assert.near(0.9, math.max(table.unpack(weights)), 0.005)
-    assert.is_nil(support.find(records.loops, "function", "unused"))
+    refuses({ folder, "-f", "unused" }, 1, "no innermost loop that matches")
     assert.is_true(hot.cycles < support.json({ "-m", "cqa", program, "-f", "skewed" }).loops[1].cycles)
     assert.matches("SHARE +LOOP.*skewed", support.cli({ "-m", "cqa", folder, "-f", "skewed" }).out)
   end)

@@ -143,7 +143,8 @@ void f(int n, double *restrict x, const double *restrict vx, double dt) {
         and not site.short
         and not site.misorder
         and Site.those(site.arrays, function(stream)
-          local is_sparse = type(stream.stride) == "number" and math.abs(stream.stride) >= 3 * Site.used_bytes(stream)
+          local stride = stream.stride
+          local is_sparse = type(stride) == "number" and math.abs(stride) >= 3 * Site.used_bytes(stream)
           return is_sparse and site:always(stream.accesses[1].instruction)
         end)
       if not (sparse and sparse[1] and site.shape.countable) then

@@ -80,7 +80,7 @@ void f(int n, double *restrict y, const double *restrict x) {
         local insn = (link.class == "convert" or link.class == "sqrt" or link.class == "bits")
           and site:at({ link.address })[1]
         local kept = insn and insn.operands[insn.mnemonic:find("^v") and 2 or 1]
-        waiting[#waiting + 1] = kept and kept.register == link.through and merges(insn) and insn or nil
+        waiting[#waiting + 1] = insn and kept and kept.register == link.through and merges(insn) and insn or nil
       end
       return waiting[1]
         and {

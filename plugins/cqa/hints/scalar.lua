@@ -7,12 +7,8 @@ local OPERATORS = { add = "+", mul = "*" }
 ---@param site cqa.Site
 ---@return string
 local function scalar_evidence(site)
-  return ("it handles %s at a time, in %s with unit stride")
-    :format(
-      site.estimate.traffic.elements > 1 and "each element apart" or "one element",
-      bina.text.plural(#site.arrays, "array")
-    )
-    :gsub("apart at a time", "apart")
+  local manner = site.estimate.traffic.elements > 1 and "each element apart" or "one element at a time"
+  return ("it handles %s, in %s with unit stride"):format(manner, bina.text.plural(#site.arrays, "array"))
 end
 
 ---@param site cqa.Site
