@@ -121,7 +121,8 @@ static const struct {
     const char *mnemonics;
     void (*correct)(bina_op *op);
 } corrections[] = {
-    {"@(@(sqrt|rcp|rsqrt|round)s[sd]|cvt@(s[sdi]2s[sd]|pi2ps)|mov[lh]p[sd]|mov@(hl|lh)ps|pinsr?|insert@(ps|q)|extrq|bs[fr]|cmov*|"
+    {"@(@(sqrt|rcp|rsqrt|round)s[sd]|cvt@(s[sdi]2s[sd]|pi2ps)|mov[lh]p[sd]|mov@(hl|lh)ps|pinsr?|insert@(ps|q)|extrq|bs["
+     "fr]|cmov*|"
      "rdssp?)",
      keeps_destination},
     {"movs[sd]", merges_from_register},

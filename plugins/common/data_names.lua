@@ -108,17 +108,49 @@ local function is_returned(lines, line, name)
   return false
 end
 
---- The pointer variable that the debug information puts the call's result in.
----@param insn bina.Instruction
----@param name string?
----@return bina.Variable?
-local function receiver(insn, name)
-  local found
-  for offset = 0, 12 do
-    for _, variable in ipairs(insn.binary:variables_at(insn.address + insn.size + offset)) do
-      found = (name and variable.name == name or not name and offset < 4 and variable.register == "rax") and variable
-        or found
+--- The variables that the debug information puts in rax while it holds a call's result.
+---@param call bina.Instruction
+---@return bina.Variable[]
+local function receivers(call)
+  local found, insn = {}, call.binary:instruction_at(call.address + call.size)
+  while insn and insn.block == call.block do
+    for _, variable in ipairs(insn.binary:variables_at(insn.address)) do
+      found[#found + 1] = variable.register == "rax" and variable or nil
     end
+    local is_last = insn.class == "call" or table.concat(insn.writes, " "):find("ax%f[%W]")
+    insn = not is_last and insn.binary:instruction_at(insn.address + insn.size) or nil
+  end
+  return found
+end
+
+---@param variables bina.Variable[]
+---@param name string
+---@return bina.Variable?
+local function called(variables, name)
+  for _, variable in ipairs(variables) do
+    if variable.name == name then
+      return variable
+    end
+  end
+end
+
+--- A call that the compiler made up may have the column of an earlier one, whose variable is then set already.
+---@param call bina.Instruction
+---@param name string? from the source
+---@return string?
+local function checked(call, name)
+  local taking = name and called(call.binary:variables_at(call.address), name) and receivers(call) or {}
+  return name and taking[1] and not called(taking, name) and taking[#taking].name or name
+end
+
+--- The variable of that name just after a call.
+---@param call bina.Instruction
+---@param name string
+---@return bina.Variable?
+local function variable_after(call, name)
+  local found = called(receivers(call), name)
+  for offset = 0, 12 do
+    found = found or called(call.binary:variables_at(call.address + call.size + offset), name)
   end
   return found
 end
@@ -152,10 +184,10 @@ local function name_block(data, open)
     if lines and frame.line and lines[frame.line] and (place.insn.unit or {}).language == "fortran" then
       name = fortran_name(lines, frame.line, ordinal(place.insn, frame.line))
     elseif lines and frame.line and lines[frame.line] then
-      name = c_name(lines, frame.line, frame.column)
+      name = checked(place.insn, c_name(lines, frame.line, frame.column))
       is_wrapper = name ~= nil and is_returned(lines, frame.line, name)
     elseif frame.file then
-      name = (receiver(place.insn) or {}).name
+      name = (table.remove(receivers(place.insn)) or {}).name
     end
     best, best_name = name and place or best, name or best_name
     if name and not is_wrapper then
@@ -175,7 +207,7 @@ local function name_block(data, open)
     or bina.hex(best.insn.address)
   data.name = best_name or ("%s@%s"):format(bina.demangle(fn.name), where)
   data.file, data.line, data["function"] = frame.file, frame.line, fn.name
-  local variable = best_name and receiver(best.insn, best_name)
+  local variable = best_name and variable_after(best.insn, best_name)
   data.type, data.type_object = variable and variable.type or nil, best.object
 end
 

@@ -78,7 +78,7 @@ end
 ---@param view numa.View
 ---@param data common.Data
 local function emit_data(ctx, view, data)
-  local used = usage.of(data, #view.threads)
+  local used = usage.of(data, view.threads)
   local record =
     { name = data.name, kind = data.kind, size = data.size, blocks = data.blocks, file = data.file, line = data.line }
   record.reads, record.writes, record.accesses = used.reads, used.writes, used.reads + used.writes

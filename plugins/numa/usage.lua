@@ -12,11 +12,19 @@ local FILL = 1024 -- writes to a page that count as filling it for the first tim
 ---@field accesses integer[] by thread, from 1
 ---@field steady table<integer, integer> the same without the first fill; only the threads that have any
 
+---@class numa.User
+---@field reads integer
+---@field writes integer
+---@field steady integer
+---@field first_touched integer
+---@field pages integer
+---@field overall integer its accesses to all data
+
 ---@class numa.Usage
 ---@field reads integer
 ---@field writes integer
 ---@field pages numa.Page[]
----@field threads { reads: integer, writes: integer, steady: integer, first_touched: integer, pages: integer }[]
+---@field threads numa.User[]
 ---@field users integer[] positions in `threads` of those that use it in earnest
 ---@field first_places table<string, { object: integer, address: integer, pages: integer }>
 
@@ -52,12 +60,12 @@ local function active(values)
 end
 
 ---@param data common.Data
----@param thread_count integer
+---@param threads { accesses: integer }[]
 ---@return numa.Usage
-function usage.of(data, thread_count)
+function usage.of(data, threads)
   local used, page = { reads = 0, writes = 0, pages = {}, threads = {}, first_places = {} }, nil
-  for thread = 1, thread_count do
-    used.threads[thread] = { reads = 0, writes = 0, steady = 0, first_touched = 0, pages = 0 }
+  for i, thread in ipairs(threads) do
+    used.threads[i] = { reads = 0, writes = 0, steady = 0, first_touched = 0, pages = 0, overall = thread.accesses }
   end
   for cell in store.cells(data.cells) do
     page = page and page.position == cell.position and page or add_page(used, cell)

@@ -42,6 +42,14 @@ local function main_toucher(used)
   return best, used.threads[best].first_touched / #used.pages
 end
 
+--- A thread's share of the accesses.
+---@param used numa.Usage
+---@param position integer
+---@return number
+local function share_of(used, position)
+  return (used.threads[position].reads + used.threads[position].writes) / (used.reads + used.writes)
+end
+
 --- Whether each thread keeps to its own part, more than it ranges over all.
 ---@param used numa.Usage
 ---@return boolean
@@ -60,7 +68,7 @@ end
 ---@return numa.Verdict?
 local function serial_first_touch(used, name)
   local first, share = main_toucher(used)
-  local own = (used.threads[first].reads + used.threads[first].writes) / (used.reads + used.writes)
+  local own = share_of(used, first)
   local steady, total = used.threads[first].steady, 0
   for _, position in ipairs(used.users) do
     total = total + used.threads[position].steady
@@ -103,7 +111,7 @@ local function shared_by_all(used, name)
       fix = ("keep a copy of `%s` on each node, made by a thread that runs there"):format(name),
       after = "none",
     }
-  elseif share >= 0.9 then
+  elseif share >= 0.9 and share_of(used, first) <= 0.75 then -- or else interleaving makes more of them remote
     return {
       id = "interleave",
       title = ("all threads use all of `%s`, which lies on one node"):format(name),
@@ -122,14 +130,16 @@ end
 ---@param name string
 ---@return numa.Verdict?
 local function imbalance(used, name)
-  local total, busiest = 0, used.users[1]
+  local total, overall, busiest = 0, 0, used.users[1]
   for _, position in ipairs(used.users) do
-    total = total + used.threads[position].steady
+    total, overall = total + used.threads[position].steady, overall + used.threads[position].overall
     busiest = used.threads[position].steady > used.threads[busiest].steady and position or busiest
   end
   local ratio = used.threads[busiest].steady * #used.users / total
+  -- One thread's own buffer, which others glance at, is no imbalance if they have as much to do elsewhere.
+  local is_own = share_of(used, busiest) >= 0.9 and used.threads[busiest].overall * #used.users < 1.2 * overall
   -- What the first thread alone does all over the data is the program's serial part.
-  if ratio >= 1.45 and (busiest > 1 or is_partitioned(used)) then
+  if ratio >= 1.45 and not is_own and (busiest > 1 or is_partitioned(used)) then
     return {
       id = "imbalance",
       title = ("the threads' work on `%s` is uneven"):format(name),

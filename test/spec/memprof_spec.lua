@@ -96,6 +96,18 @@ describe("memprof", function()
     assert.equal("memset", support.find(records.calls, "function", "_Z5clearPl").callee)
   end)
 
+  it("tells apart the allocations of one statement, and a callee's from them", function()
+    local sizes = as_map(memprof({}, support.build("memory/crowded.c", "-O2 -g")).data, "name", "size")
+    assert.same({ 8000, 16000, 24000, 32000 }, { sizes.a, sizes.b, sizes.c, sizes["work@crowded.c:13"] })
+  end)
+
+  it("traces only the files that --only names", function()
+    local program = support.build("memory/crowded.c", "-O2 -g")
+    local records = memprof({ "--only", "crowded*" }, program)
+    assert.equal(3001, support.find(records.functions, "name", "add").loads)
+    assert.is_true(records.total.loads < memprof({}, program).total.loads)
+  end)
+
   it("names Fortran's arrays", function()
     local sizes = as_map(memprof({}, support.build("memory/names.f90", "-O1 -g")).data, "name", "size")
     assert.same({ 80000, 160000 }, { sizes.pressure, sizes.density })

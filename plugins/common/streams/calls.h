@@ -58,10 +58,13 @@ call_roles read_roles(struct lua_State *L);
 /* posix_memalign gives its result through memory, so its stores are recorded. */
 void plan_pointers(bina_plan *plan);
 
-/* For an event whose site has BINA_SITE_CALLS. A return needs no event: the next call at its level ends its frame. */
+/* For an event whose site has BINA_SITE_CALLS. A return needs no event: the next call at its level ends its frame, as
+ * does the next from the same function, which may have pushed arguments. Direct recursion thus shows as one frame. */
 static inline void calls_push(calls *self, const bina_event *event) {
     frame made = {event->site, event->values[event->count - 1]};
     while (self->frames.count && self->frames.at[self->frames.count - 1].stack <= made.stack) self->frames.count--;
+    const bina_site *top = self->frames.count ? self->frames.at[self->frames.count - 1].site : NULL;
+    self->frames.count -= top && top->function == made.site->function && top->object == made.site->object;
     APPEND(self->frames, made);
 }
 
