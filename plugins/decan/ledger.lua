@@ -24,11 +24,12 @@ ledger.WORDS = FIRST_SAMPLE + SAMPLES * SAMPLE_WORDS + STATE_WORDS
 ---@param variant_count integer
 ---@return decan.Sample
 local function read_sample(word, first, variant_count)
-  ---@type table
-  local sample = { timings = {} }
+  ---@type table<string, any>
+  local sample = {}
   for i, field in ipairs(SAMPLE_FIELDS) do
     sample[field] = word(first + i - 1)
   end
+  sample.timings = {}
   for i = 0, variant_count do
     local at = first + #SAMPLE_FIELDS + 3 * i
     sample.timings[i + 1] = { outcome = OUTCOMES[word(at)], best = word(at + 1), median = word(at + 2) }

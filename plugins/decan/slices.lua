@@ -122,7 +122,8 @@ end
 local function keep_feeding_stores(all, slice, streams)
   local grew = false
   for _, load in ipairs(all) do
-    for _, store in ipairs(load.memory and load.memory.read and (slice.kept[load.insn] or load.may_trap) and all or {}) do
+    local is_needed = load.memory and load.memory.read and (slice.kept[load.insn] or load.may_trap)
+    for _, store in ipairs(is_needed and all or {}) do
       if store.memory and store.memory.written and not slice.kept[store.insn] and may_feed(store, load, streams) then
         slice.kept[store.insn], grew = true, true
       end
