@@ -35,7 +35,7 @@ const char *x86_alias_name(uint16_t alias) { return alias ? ZydisRegisterGetStri
 
 bina_reg x86_reg_named(const char *name) {
     name += *name == '%';
-    for (bina_reg reg = CF; reg < BINA_REG_COUNT; reg++)
+    for (int reg = CF; reg < BINA_REG_COUNT; reg++)
         if (!strcasecmp(name, flag_names[reg - CF])) return reg;
     for (ZydisRegister alias = 1; alias <= ZYDIS_REGISTER_MAX_VALUE; alias++)
         if (!strcasecmp(name, ZydisRegisterGetString(alias))) return x86_reg(alias);
