@@ -8,7 +8,7 @@
 
 local native = {}
 
----@return userdata analysis for common.streams, which only plans counters
+---@return common.Analysis analysis which only plans counters
 function native.counter() end
 
 ---@param run userdata

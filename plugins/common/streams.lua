@@ -4,8 +4,11 @@ local watched = require("common.watched")
 
 local streams = {}
 
+--- A consumer of events, written in C. Closing it frees its memory.
+---@class common.Analysis
+
 ---@class common.StreamOptions
----@field analyses userdata[]
+---@field analyses common.Analysis[]
 ---@field addresses boolean? of every access
 ---@field skips_stack boolean? as in bina/patch.h
 ---@field skips_empty boolean?

@@ -63,8 +63,7 @@ end
 ---@return integer status
 function store.record(ctx, part)
   require("cqa.uarch").keep(ctx, part)
-  local analysis, finish_memory = require("memprof.store").begin(ctx, { reuse = "sampled", bank_bytes = 0 })
-  local memory <close> = analysis --[[@as any]]
+  local memory <close>, finish_memory = require("memprof.store").begin(ctx, { reuse = "sampled", bank_bytes = 0 })
   local sampler <close> = require("sample.native").new({})
   local stored = { format = FORMAT, frequency = require("calibrate.native").frequency() }
   progress("running " .. bina.text.clean(ctx.command[1]) .. " once: sampled, with loops counted and bursts traced")

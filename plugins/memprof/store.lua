@@ -69,7 +69,7 @@ end
 --- The analysis, and the function that stores its results.
 ---@param ctx bina.Context
 ---@param options table
----@return userdata analysis
+---@return common.Analysis
 ---@return fun(part: bina.Part, outcome: bina.Outcome, results: any)
 function store.begin(ctx, options)
   local caches, machine = caches_for(options)
@@ -100,8 +100,7 @@ end
 ---@param stored string? a trace to replay
 ---@return bina.Outcome
 local function analyse(ctx, part, stored)
-  local analysis, finish = store.begin(ctx, ctx.options)
-  local _ <close> = analysis
+  local analysis <close>, finish = store.begin(ctx, ctx.options)
   local options = { analyses = { analysis }, addresses = true, follows_data = true, stored = stored }
   options.key = ctx.options.values and "values" or nil
   local outcome, results = streams.run(ctx, part, options)

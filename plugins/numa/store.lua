@@ -77,7 +77,7 @@ end
 
 --- The analysis, and the function that stores its results.
 ---@param options table
----@return userdata analysis
+---@return common.Analysis
 ---@return fun(part: bina.Part, outcome: bina.Outcome, results: any)
 function store.begin(options)
   topology.read(options.topology) -- a bad one is refused before the program runs
@@ -90,8 +90,7 @@ end
 ---@param part bina.Part
 ---@return integer status
 function store.record(ctx, part)
-  local analysis, finish = store.begin(ctx.options)
-  local _ <close> = analysis
+  local analysis <close>, finish = store.begin(ctx.options)
   local outcome, results = streams.run(
     ctx,
     part,
