@@ -3,9 +3,20 @@
 
 #include <stdlib.h>
 
-enum { SHORTEST = 10000, MOST_INTERVALS = 128 };
+enum { SHORTEST = 10000, MOST_INTERVALS = 128, KNOWN_SITES = 1 << 15 };
+
+/* A site that has run in this interval, and its runs that are not in `counts` yet. */
+typedef struct known_site {
+    uint32_t key;
+    uint16_t length;
+    bool calls;
+    uint64_t runs;
+} known_site;
 
 typedef struct collector {
+    known_site known[KNOWN_SITES];
+    const bina_site *known_sites[KNOWN_SITES];
+    LIST(uint32_t) filled; /* places in those two */
     phases *owner;
     timeline timeline;
     int64_t left;          /* instructions to the end of the interval */
@@ -14,7 +25,14 @@ typedef struct collector {
     locations locations;
 } collector;
 
+static void settle(collector *self, uint32_t place) {
+    self->counts.at[self->known_sites[place]->index] += self->known[place].runs * self->known[place].length;
+    self->known[place] = (known_site){0};
+}
+
 static void end_interval(collector *self) {
+    EACH(place, self->filled) settle(self, *place);
+    self->filled.count = 0;
     timeline *line = &self->timeline;
     phases *owner = self->owner;
     interval made = {line->length - (uint64_t)self->left};
@@ -35,8 +53,8 @@ static void end_interval(collector *self) {
     self->left = (int64_t)line->length;
 }
 
-/* For a site that is new to the interval, or that reaches its end: it may then be split over two, or more. */
-static __attribute__((noinline)) void count_slowly(collector *self, const bina_site *site) {
+/* A site that reaches the end of the interval is split over two, or more. */
+static void count_site(collector *self, const bina_site *site) {
     RESERVE(self->counts, site->index + (size_t)1);
     for (int64_t rest = site->insn_count; rest;) {
         int64_t now = rest < self->left ? rest : self->left;
@@ -47,41 +65,68 @@ static __attribute__((noinline)) void count_slowly(collector *self, const bina_s
     }
 }
 
-static __attribute__((noinline)) void count_other(collector *self, bina_event event) {
-    bina_span spans[BINA_MAX_SPANS];
-    if (event.site->kind >= BINA_SITE_RECORD) return (void)tracker_follow(&self->locations.tracker, &event);
-    for (const bina_span *each = spans, *end = spans + bina_spans(&event, spans); each < end; each++)
-        for (uint64_t at = 0; at < each->size;
-             at += each->access->size < LINE_BYTES / 8 ? LINE_BYTES / 8 : each->access->size)
-            count_location(&self->locations, each->address + at);
+static void remember(collector *self, uint32_t key, const bina_site *site) {
+    uint32_t place = bina_key_place(key, KNOWN_SITES);
+    if (self->known[place].key) {
+        settle(self, place);
+    } else {
+        APPEND(self->filled, place);
+    }
+    self->known[place] = (known_site){key, site->insn_count, site->flags & BINA_SITE_CALLS};
+    self->known_sites[place] = site;
 }
 
-static inline __attribute__((always_inline)) void collect(collector *self, const bina_batch *batch, bool with_memory) {
+static void count_spans(collector *self, const bina_event *event) {
+    bina_span spans[BINA_MAX_SPANS];
+    for (const bina_span *each = spans, *end = spans + bina_spans(event, spans); each < end; each++) {
+        uint64_t step = each->access->size < LINE_BYTES / 8 ? LINE_BYTES / 8 : each->access->size;
+        for (uint64_t at = 0; at < each->size; at += step) count_location(&self->locations, each->address + at);
+    }
+}
+
+static void count_accesses(collector *self, const bina_event *event) {
+    if (event->site->kind >= BINA_SITE_RECORD) return (void)tracker_follow(&self->locations.tracker, event);
+    if (event->site->kind != BINA_SITE_CODE) return count_spans(self, event);
+    for (unsigned i = 0; i < event->count; i++) count_location(&self->locations, event->values[i]);
+    if (event->site->flags & BINA_SITE_CALLS) calls_push(&self->locations.tracker.calls, event);
+}
+
+/* Counts events up to the first that is of no known site, or that ends the interval, and returns that one. */
+static inline __attribute__((always_inline)) const uint64_t *count_known(collector *self, const uint64_t *word,
+                                                                         const uint64_t *end, bool with_memory) {
     int64_t left = self->left;
-    for (bina_event event = bina_events(batch); bina_next_event(batch, &event);) {
-        const bina_site *site = event.site;
-        if (!with_memory) event.count = 0; /* as it is anyway; but so the next event need not wait for this one */
-        if (with_memory && UNLIKELY(site->kind != BINA_SITE_CODE)) {
-            count_other(self, event);
-        } else if (with_memory) {
-            for (unsigned i = 0; i < event.count; i++) count_location(&self->locations, event.values[i]);
-            if (site->flags & BINA_SITE_CALLS) calls_push(&self->locations.tracker.calls, &event);
-        }
-        if (LIKELY(site->index < self->counts.capacity && self->counts.at[site->index] && site->insn_count < left)) {
-            self->counts.at[site->index] += site->insn_count;
-            left -= site->insn_count;
-        } else if (site->insn_count) {
-            self->left = left;
-            count_slowly(self, site);
-            left = self->left;
-        }
+    while (word < end) {
+        __builtin_prefetch(word + 256);
+        uint32_t key = bina_event_key(word), place = bina_key_place(key, KNOWN_SITES);
+        known_site *known = &self->known[place];
+        if (UNLIKELY(known->key != key || known->length >= left)) break;
+        left -= known->length;
+        known->runs++;
+        const uint64_t *values = ++word;
+        if (!with_memory) continue;
+        unsigned count = bina_key_count(key);
+        for (; word < values + count; word++) count_location(&self->locations, *word);
+        if (known->calls)
+            calls_push(&self->locations.tracker.calls, &(bina_event){self->known_sites[place], values, count});
     }
     self->left = left;
+    return word;
 }
 
 void collect_batch(void *owner, void *state, const bina_batch *batch) {
-    if (((phases *)owner)->with_memory) return collect(state, batch, true);
-    collect(state, batch, false);
+    collector *self = state;
+    bool with_memory = self->owner->with_memory;
+    for (const uint64_t *word = batch->words;;) {
+        word = with_memory ? count_known(self, word, batch->end, true) : count_known(self, word, batch->end, false);
+        bina_event event = {.values = word};
+        if (!bina_next_event(batch, &event)) return;
+        if (with_memory) count_accesses(self, &event);
+        count_site(self, event.site);
+        bool is_plain = with_memory ? event.site->kind == BINA_SITE_CODE : !event.count;
+        if (is_plain && event.site->insn_count && self->counts.at[event.site->index])
+            remember(self, bina_event_key(word), event.site);
+        word = event.values + event.count;
+    }
 }
 
 void *start_thread(void *owner, const bina_thread *thread) {
@@ -102,5 +147,6 @@ void end_thread(void *owner, void *state, const bina_thread *thread) {
     locations_free(&self->locations);
     free(self->counts.at);
     free(self->touched.at);
+    free(self->filled.at);
     free(self);
 }
