@@ -8,6 +8,7 @@
 #include "common/streams/reuse.h"
 
 enum { LEVELS = 3, STRIDES = 4, PATTERN_DEPTH = 3, RECENT_PAGES = 1 << 12, RECENT_LINES = 1 << 14 };
+enum { KNOWN_SITES = 1 << 15 };
 
 /* strides.c: an instruction's addresses as nested runs. Level 0 is a run of accesses, level 1 a run of those, ... */
 typedef struct run_level {
@@ -60,6 +61,14 @@ typedef struct site_state {
     uint64_t runtime_counts[4]; /* of a call: the accesses of the runtime libraries beneath it, by kind */
     slot slots[];
 } site_state;
+
+/* What the walk needs to know of a site before it reads the site's state. */
+typedef struct known_site {
+    uint32_t key;
+    uint8_t count;
+    bool has_return_address, calls, in_runtime;
+    site_state *state;
+} known_site;
 
 /* A function, or a loop without the loops inside it. */
 typedef struct code_region {
@@ -117,6 +126,7 @@ typedef LIST(uint32_t) vector_clock; /* by thread */
 typedef struct profiler {
     recent_page recent[RECENT_PAGES];
     uint64_t recent_lines[RECENT_LINES]; /* region and line: those that are in `footprints` */
+    known_site known[KNOWN_SITES];
     int32_t now, fills;
     data_counts *data;
     LIST(site_state *) sites;

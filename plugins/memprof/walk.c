@@ -103,10 +103,11 @@ static __attribute__((noinline)) void use_lines(profiler *self, site_state *site
     }
 }
 
-static inline __attribute__((always_inline)) void walk_code(profiler *self, site_state *site, const bina_event *event,
-                                                            bool thorough) {
-    const uint64_t *value = event->values;
-    for (slot *at = site->slots, *end = at + site->count; at < end; at++) {
+static inline __attribute__((always_inline)) void walk_code(profiler *self, const known_site *known,
+                                                            const uint64_t *values, bool thorough) {
+    site_state *site = known->state;
+    const uint64_t *value = values;
+    for (slot *at = site->slots; value < values + known->count; at++) {
         uint64_t address = *value++;
         if (UNLIKELY((address - at->last - at->stride) & at->mask))
             break_run(at, at->tally->history, site->runs, address);
@@ -121,13 +122,15 @@ static inline __attribute__((always_inline)) void walk_code(profiler *self, site
         }
     }
     site->runs++;
-    if (event->count == site->count) return;
-    int32_t *use = use_of(page_at(self, *value), *value); /* a return address takes room in the cache, and no more */
+    if (UNLIKELY(known->in_runtime) && self->outside)
+        for (int kind = 1; kind < 4; kind++) self->outside->runtime_counts[kind] += site->kinds[kind];
+    if (!known->has_return_address) return;
+    int32_t *use = use_of(page_at(self, *value), *value); /* it takes room in the cache, and no more */
     if (UNLIKELY(*use <= 0)) miss(self, NULL, *value, 0);
     *use = ++self->now;
-    if (!(event->site->flags & BINA_SITE_CALLS)) return;
-    calls_push(&self->tracker.calls, event);
-    if (!site->in_runtime) self->outside = site;
+    if (!known->calls) return;
+    calls_push(&self->tracker.calls, &(bina_event){site->site, values, known->count + 1u});
+    if (!known->in_runtime) self->outside = site;
 }
 
 static void walk_spans(profiler *self, site_state *site, const bina_event *event) {
@@ -158,32 +161,55 @@ static __attribute__((noinline)) void walk_other(profiler *self, site_state *sit
     if (event.site->kind == BINA_SITE_TIME) on_stamp(self, &event, call);
 }
 
-/* Returns early, at `event`, if the walk must become thorough. */
-static inline __attribute__((always_inline)) bool walk(profiler *self, const bina_batch *batch, bina_event *from,
-                                                       bool thorough) {
-    for (bina_event event = *from; bina_next_event(batch, &event);) {
-        uint32_t index = event.site->index;
-        site_state *site = LIKELY(index < self->sites.count) ? self->sites.at[index] : NULL;
-        if (UNLIKELY(!site)) site = prepare_site(self, event.site);
-        if (UNLIKELY(event.site->kind != BINA_SITE_CODE)) {
-            walk_other(self, site, event);
-            *from = event;
-            if (!thorough && self->threaded) return false;
-            continue;
-        }
-        walk_code(self, site, &event, thorough);
-        if (!site->in_runtime || !self->outside) continue;
-        for (int kind = 1; kind < 4; kind++) self->outside->runtime_counts[kind] += site->kinds[kind];
+/* Walks events up to the first that is of no known site, and returns that one. */
+static inline __attribute__((always_inline)) const uint64_t *walk_known(profiler *self, const uint64_t *word,
+                                                                        const uint64_t *end, bool thorough) {
+    while (word < end) {
+        __builtin_prefetch(word + 256);
+        uint32_t key = bina_event_key(word);
+        const known_site *known = &self->known[bina_key_place(key, KNOWN_SITES)];
+        if (UNLIKELY(known->key != key)) break;
+        walk_code(self, known, word + 1, thorough);
+        word += 1 + bina_key_count(key);
     }
-    return true;
+    return word;
+}
+
+static const uint64_t *walk_plainly(profiler *self, const uint64_t *word, const uint64_t *end) {
+    return walk_known(self, word, end, false);
+}
+
+static const uint64_t *walk_thoroughly(profiler *self, const uint64_t *word, const uint64_t *end) {
+    return walk_known(self, word, end, true);
+}
+
+static void walk(profiler *self, const bina_batch *batch) {
+    for (const uint64_t *word = batch->words;;) {
+        word = (self->threaded || self->owner->exact_reuse ? walk_thoroughly : walk_plainly)(self, word, batch->end);
+        bina_event event = {.values = word};
+        if (!bina_next_event(batch, &event)) return;
+        const bina_site *site = event.site;
+        site_state *state = site->index < self->sites.count ? self->sites.at[site->index] : NULL;
+        if (!state) state = prepare_site(self, site);
+        if (site->kind == BINA_SITE_CODE) {
+            uint32_t key = bina_event_key(word);
+            self->known[bina_key_place(key, KNOWN_SITES)] = (known_site){key,
+                                                                         (uint8_t)state->count,
+                                                                         event.count > state->count,
+                                                                         site->flags & BINA_SITE_CALLS,
+                                                                         state->in_runtime,
+                                                                         state};
+        } else {
+            walk_other(self, state, event);
+            word = event.values + event.count;
+        }
+    }
 }
 
 void walk_batch(void *owner, void *state, const bina_batch *batch) {
     profiler *self = state;
-    bina_event event = bina_events(batch);
     keep_clocks_small(self);
-    if (self->threaded || self->owner->exact_reuse || !walk(self, batch, &event, false))
-        walk(self, batch, &event, true);
+    walk(self, batch);
     uint64_t words = (uint64_t)(batch->end - batch->words);
     if (words >= self->until_sample) sample_conflicts(self, batch);
     self->until_sample = words >= self->until_sample ? SAMPLE_PERIOD : self->until_sample - words;

@@ -48,7 +48,6 @@ static uint64_t key_of_data(phases *owner, uint32_t id) {
 void locations_begin(locations *self, phases *owner, const bina_thread *thread) {
     self->owner = owner;
     self->tracker = tracker_begin(&owner->map, thread);
-    for (int i = 0; i < RECENT_PAGES; i++) self->recent[i] = &self->none;
 }
 
 static touched_line locate(locations *self, counted_page *in, uint64_t address) {
@@ -68,10 +67,11 @@ static touched_line locate(locations *self, counted_page *in, uint64_t address) 
 
 void count_new_location(locations *self, uint64_t address) {
     uint64_t number = address >> PAGE_BITS;
-    counted_page **place = &self->recent[number % RECENT_PAGES];
-    if ((*place)->inverted_number != ~number) *place = map_object(&self->pages, number, &self->memory, sizeof **place);
-    counted_page *in = *place;
-    if (!in->shared) *in = (counted_page){.inverted_number = ~number, tracker_page(&self->tracker, number)};
+    recent_page *near = &self->recent[number % RECENT_PAGES];
+    if (near->inverted_number != ~number)
+        *near = (recent_page){~number, map_object(&self->pages, number, &self->memory, sizeof(counted_page))};
+    counted_page *in = near->page;
+    if (!in->shared) in->shared = tracker_page(&self->tracker, number);
     uint32_t *count = &in->counts[(address >> LINE_BITS) % LINES_PER_PAGE];
     if ((*count)++) return;
     touched_line made = locate(self, in, address);

@@ -60,7 +60,6 @@ enum { RECENT_PAGES = 1 << 12 };
 
 typedef struct counted_page {
     uint32_t counts[LINES_PER_PAGE];
-    uint64_t inverted_number;
     page *shared;
     uint64_t ordinal; /* among the pages without a name, from 1 */
 } counted_page;
@@ -71,9 +70,13 @@ typedef struct touched_line {
     uint32_t data;
 } touched_line;
 
+typedef struct recent_page {
+    uint64_t inverted_number;
+    counted_page *page;
+} recent_page;
+
 typedef struct locations {
-    counted_page *recent[RECENT_PAGES];
-    counted_page none;
+    recent_page recent[RECENT_PAGES];
     phases *owner;
     tracker tracker;
     map pages;
@@ -90,10 +93,10 @@ void flush_locations(locations *self, interval *into);
 void locations_free(locations *self);
 
 static inline void count_location(locations *self, uint64_t address) {
-    counted_page *in = self->recent[(address >> PAGE_BITS) % RECENT_PAGES];
-    uint32_t *count = &in->counts[(address >> LINE_BITS) % LINES_PER_PAGE];
-    if (LIKELY(in->inverted_number == ~(address >> PAGE_BITS) && *count)) {
-        ++*count;
+    const recent_page *near = &self->recent[(address >> PAGE_BITS) % RECENT_PAGES];
+    unsigned line = (address >> LINE_BITS) % LINES_PER_PAGE;
+    if (LIKELY(near->inverted_number == ~(address >> PAGE_BITS) && near->page->counts[line])) {
+        near->page->counts[line]++;
     } else {
         count_new_location(self, address);
     }
