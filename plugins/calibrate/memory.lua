@@ -77,7 +77,9 @@ function memory.measure(session, sizes, progress)
     session:set(name .. "-update", 1 / math.max(stream(session, "update", sets[name]) - read, read / 2))
     session:set(name .. "-write", 1 / math.max(stream(session, "write", sets[name]) - read, read / 2))
     progress((i - 0.5) / 3)
-    session:set(name .. "-latency", math.floor(latency(session, sets[name]) + 0.5))
+    -- A walk is slow, and other cores would take a large set out of a shared cache before it came round again.
+    local walked = name == "l3" and math.min(sets.l3, 3 * sizes[2]) or sets[name]
+    session:set(name .. "-latency", math.floor(latency(session, walked) + 0.5))
     progress(i / 3)
   end
 end

@@ -4,6 +4,7 @@
  * in every run are related in this one, unrelated ones lie far apart, and each array starts on a cache line. */
 #include "engine.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,6 +15,7 @@ enum {
     MAX_PRELUDE = 48,
     PERIOD = 16,
     MAX_DISTANCE = 64,
+    MAX_OPEN_LINES = 16,
     MAX_STORES_SEARCHED = 256
 };
 
@@ -182,9 +184,9 @@ static float split_share(const reference *r) {
 }
 
 /* Stores reach the cache in order, a chunk at a time. Two in a row may go together if they share a chunk. */
-static void commit_stores(engine *e, const int *stores, int count) {
+static double commit_in_pairs(const engine *e, const int *stores, int count) {
     uint64_t chunk = (uint64_t)e->core.store_chunk > 32 ? LINE : 32, open = 1;
-    int cycles = 0, splits = 0;
+    int cycles = 0;
     for (int i = 0; i < PERIOD; i++)
         for (int k = 0; k < count; k++) {
             const reference *r = &e->steps[stores[k]].store;
@@ -193,11 +195,26 @@ static void commit_stores(engine *e, const int *stores, int count) {
             bool whole = first == last, joins = first == open && (whole || e->core.joins_split_stores);
             bool stays_open = whole ? !joins : e->core.joins_split_stores;
             cycles += (1 + !whole + (last - first > chunk) - joins) * r->lanes;
-            splits += last - first >= size;
             open = stays_open && e->core.stores_per_cycle > 1 ? last : 1;
         }
-    e->commit_cycles = (double)cycles / PERIOD;
-    e->split_stores = (double)splits / PERIOD;
+    return (double)cycles / PERIOD;
+}
+
+/* Zen 5 keeps its latest lines open, and any two stores to them go together. It opens one more each cycle. */
+static double commit_to_open_lines(const engine *e, const int *stores, int count) {
+    uint64_t open[MAX_OPEN_LINES] = {0};
+    int pieces = 0, opened = 0;
+    for (int i = 0; i < PERIOD; i++)
+        for (int k = 0; k < count; k++) {
+            const reference *r = &e->steps[stores[k]].store;
+            uint64_t address = placed(r, i), last = (address + (uint64_t)(r->size < LINE ? r->size : LINE) - 1) / LINE;
+            for (uint64_t line = address / LINE; line <= last; line++, pieces += r->lanes) {
+                int at = 0;
+                while (at < e->core.open_lines && open[at] != line) at++;
+                if (at == e->core.open_lines) open[opened++ % e->core.open_lines] = line;
+            }
+        }
+    return fmax(opened, (double)pieces / e->core.stores_per_cycle) / PERIOD;
 }
 
 static bool overlaps(int64_t gap, const reference *load, const reference *store) {
@@ -247,8 +264,9 @@ void trace_addresses(engine *e) {
         if (step_loads(s)) judge_alignment(e, s, &s->load);
         if (step_stores(s)) judge_alignment(e, s, &s->store);
         s->load.split = step_loads(s) ? split_share(&s->load) : 0;
+        e->split_stores += step_stores(s) ? split_share(&s->store) : 0;
         if (step_loads(s) && !e->aligned) find_source(e, s, stores, count, next);
         next += step_stores(s);
     }
-    commit_stores(e, stores, count);
+    e->commit_cycles = (e->core.open_lines ? commit_to_open_lines : commit_in_pairs)(e, stores, count);
 }

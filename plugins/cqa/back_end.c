@@ -10,6 +10,7 @@ enum { MAX_SETS = 64 };
 static const double SAME = 1.015;
 /* The largest bound names the bottleneck unless the simulation exceeds it by more than this. */
 static const double UNEXPLAINED = 1.2;
+static const double MOST_DIVIDER_IDLING = 1.25; /* cycles for each divide */
 
 typedef struct demand {
     uint32_t ports[MAX_SETS];
@@ -56,6 +57,23 @@ static void bound_ports(const engine *e, estimate *out) {
     }
 }
 
+/* A divide starts through a pipe that other uops use too. The divider idles if one of them has it when it comes free.
+ */
+static double divider_conflicts(const engine *e) {
+    uint32_t pipes = 0;
+    int divides = 0, others = 0;
+    for (const node *n = e->nodes; n < e->nodes + e->node_count; n++)
+        if (n->cost && n->cost->uops[n->cost->kinds - 1].ports & e->core.dividers) {
+            pipes |= n->cost->uops[0].ports;
+            divides++;
+        }
+    for (const node *n = e->nodes; n < e->nodes + e->node_count; n++) {
+        uint32_t ports = n->cost ? n->cost->uops[0].ports : 0;
+        others += ports & pipes && __builtin_popcount(ports) == 2; /* one with more ports has gone elsewhere */
+    }
+    return fmin(others * e->core.divider_conflicts / 100.0, divides * MOST_DIVIDER_IDLING);
+}
+
 /* Haswell saves the upper halves of its registers when SSE code follows 256-bit code, and restores them after it. */
 static int count_transitions(const engine *e) {
     enum { CLEAN, DIRTY, SAVED } state = CLEAN;
@@ -73,6 +91,7 @@ static int count_transitions(const engine *e) {
 
 void bound_back_end(engine *e, estimate *out) {
     bound_ports(e, out);
+    if (e->core.divider_conflicts) out->bounds[BOUND_DIVIDER] += divider_conflicts(e);
     if (e->core.sse_transition && !e->aligned)
         out->bounds[BOUND_TRANSITIONS] = count_transitions(e) * e->core.sse_transition;
     out->bounds[BOUND_STORES] = e->commit_cycles;

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { ERRATUM_BLOCK = 32, MICROCODE_ABOVE = 4, MAX_DECODERS = 16 };
+enum { ERRATUM_BLOCK = 32, MICROCODE_ABOVE = 4, MAX_DECODERS = 16, CROWDED_LINE_CYCLES = 3 };
 
 static int ceiling(int count, int width) { return (count + width - 1) / width; }
 
@@ -137,6 +137,23 @@ static double uop_cache(const engine *e) {
     return cycles;
 }
 
+/* Zen 5's two pipes each read one entry of a line in a cycle, also past a taken branch. A line with more uops than both
+ * can give at once holds them up. If the first line needs both pipes, the second waits for it. */
+static double piped_uop_cache(const engine *e) {
+    const core *c = &e->core;
+    int entries = 0, crowded = 0, uops = 0, start = 0;
+    for (const step *s = e->steps, *end = s + e->step_count; s < end; s++) {
+        uops += s->decoded > 0 || !uops;
+        if (s + 1 < end && !s->taken && (end_of(s + 1) - 1) / LINE == (end_of(s) - 1) / LINE) continue;
+        int needed = ceiling(uops, c->uop_cache_width);
+        crowded += needed > c->uop_cache_pipes;
+        if (!entries && needed > 1 && s + 1 < end) start = 1 + (crowded ? CROWDED_LINE_CYCLES : 1);
+        entries += needed;
+        uops = 0;
+    }
+    return fmax((double)entries / c->uop_cache_pipes, fmax(start, crowded * CROWDED_LINE_CYCLES));
+}
+
 void bound_front_end(const engine *e, estimate *out) {
     const core *c = &e->core;
     int taken = 0, microcoded = 0;
@@ -151,7 +168,7 @@ void bound_front_end(const engine *e, estimate *out) {
         int copies = e->slots <= MAX_UNROLLED ? c->unroll[e->slots] : 1;
         out->bounds[BOUND_LOOP_BUFFER] = (double)ceiling(e->slots * copies, c->issue_width) / copies;
     } else if (!e->unrolled && !out->erratum && (e->aligned || fits_uop_cache(e))) {
-        out->bounds[BOUND_UOP_CACHE] = uop_cache(e);
+        out->bounds[BOUND_UOP_CACHE] = c->uop_cache_pipes > 1 ? piped_uop_cache(e) : uop_cache(e);
     } else {
         out->bounds[BOUND_PREDECODER] = predecoder(e);
         out->bounds[BOUND_DECODER] = decoder(e);

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { X87_FILE = 62, OTHER_STATE = 63, X87_DEPTH = 8, MAX_NODES_PER_STEP = 7, FOLD_LIMIT = 1024 };
+enum { X87_FILE = 62, OTHER_STATE = 63, X87_DEPTH = 8, MAX_NODES_PER_STEP = 8, FOLD_LIMIT = 1024, MAX_STORE_RUN = 64 };
 
 static bool has_operand(const bina_op *op, bina_operand_kind kind) {
     for (int i = 0; i < op->visible_count; i++)
@@ -85,6 +85,15 @@ static void add_compute(engine *e, step *s, const step *next) {
     s->result = add_node(e, s, ROLE_COMPUTE, free ? NULL : c, 1, free ? 0 : s->cost->latency);
 }
 
+/* Whether this is the second, fourth... of the vector stores since the last load. */
+static bool is_second_store(const engine *e, const step *s) {
+    int count = 0;
+    if (!step_stores(s) || s->store.width < WIDTH_X) return false;
+    for (int i = (int)(s - e->steps); i >= 0 && !step_loads(&e->steps[i]) && count < MAX_STORE_RUN; i--)
+        count += step_stores(&e->steps[i]) && e->steps[i].store.width >= WIDTH_X;
+    return count && count % 2 == 0;
+}
+
 static void add_nodes(engine *e, step *s, bool syncs) {
     const core *c = &e->core;
     s->first_node = e->node_count;
@@ -100,6 +109,9 @@ static void add_nodes(engine *e, step *s, bool syncs) {
     /* A load from a scattered address often meets another in a bank of the cache, and is sent again. */
     if (step_loads(s) && !s->load.regular && s->load.lanes == 1 && c->bank_conflicts)
         add_node(e, s, ROLE_EXTRA, c->address[0], (float)c->bank_conflicts / 100, 0);
+    /* Two vector stores in one cycle take the place of a vector load. */
+    if (c->store_conflicts && is_second_store(e, s))
+        add_node(e, s, ROLE_EXTRA, c->load[s->store.width], (float)c->store_conflicts / 100, 0);
     if (s->op.flags & BINA_OP_ATOMIC) add_node(e, s, ROLE_EXTRA, c->lock, 1, c->lock->latency);
     if (syncs && c->stack_sync->kinds) {
         add_node(e, s, ROLE_EXTRA, c->stack_sync, 1, 1);
@@ -154,6 +166,7 @@ static void make_nodes(engine *e) {
 typedef struct writer {
     int node; /* -1: outside the loop */
     bool earlier;
+    unsigned traits; /* of the instruction that made the value, which may since have been copied */
 } writer;
 
 typedef struct renamer {
@@ -174,8 +187,8 @@ static void add_edge(engine *e, int to, edge link) {
 }
 
 /* A value is late if it crosses to another kind of unit, and early if it stays within a pair of fast adders. */
-static float bypass(const engine *e, const node *from, const node *to) {
-    unsigned first = e->steps[from->step].cost->traits, second = e->steps[to->step].cost->traits;
+static float bypass(const engine *e, unsigned first, const node *to) {
+    unsigned second = e->steps[to->step].cost->traits;
     if (to->role != ROLE_COMPUTE) return 0;
     if (first & second & CHAINS) return -1;
     return (first | second) & FLOAT_UNIT && (first | second) & INTEGER_UNIT ? (float)e->core.bypass : 0;
@@ -194,7 +207,7 @@ static void link_writer(engine *e, int to, writer from, bina_reg reg, float slac
         loader->op.operands[loader->load.operand].index == BINA_NO_REG)
         slack = (float)e->core.pointer_chase;
     if (from.earlier && e->independent && !is_counter(&e->steps[n->step])) return;
-    add_edge(e, to, (edge){from.node, from.earlier, n->latency + bypass(e, n, &e->nodes[to]) - slack, reg});
+    add_edge(e, to, (edge){from.node, from.earlier, n->latency + bypass(e, from.traits, &e->nodes[to]) - slack, reg});
 }
 
 /* How much later than the slowest input a register may arrive. */
@@ -250,7 +263,7 @@ static bool x87_reads(const step *s, const bina_operand *operand) {
 }
 
 static void rename_x87(const engine *e, renamer *r, const step *s) {
-    writer *stack = r->stack, result = {s->result, false};
+    writer *stack = r->stack, result = {s->result, false, s->cost->traits};
     if (!strcmp(s->name, "fxch")) {
         int other = x87_place(e, &s->op.operands[0]) | x87_place(e, &s->op.operands[1]);
         writer top = stack[0];
@@ -300,7 +313,9 @@ static void rename_step(const engine *e, renamer *r, const step *s) {
     if (s->op.class_ == BINA_CLASS_CALL)
         written = BINA_REG(e->isa->result) | (e->isa->vector & -e->isa->vector) | e->isa->flags;
     int source = s->op.class_ == BINA_CLASS_CALL ? -1 : s->result;
-    for (; written; written &= written - 1) r->regs[__builtin_ctzll(written)] = (writer){source, !r->linking};
+    const bina_operand *copied = &s->op.operands[s->eliminated ? s->op.visible_count - 1 : 0];
+    unsigned traits = s->eliminated && copied->kind == BINA_REGISTER ? r->regs[copied->reg].traits : s->cost->traits;
+    for (; written; written &= written - 1) r->regs[__builtin_ctzll(written)] = (writer){source, !r->linking, traits};
     for (int i = 0; !r->linking && s->op.writes & BINA_REG(X87_FILE) && i < X87_DEPTH; i++) r->stack[i].earlier = true;
 }
 

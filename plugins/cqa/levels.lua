@@ -2,7 +2,7 @@
 local levels = {}
 
 local LEVELS = { L2 = "l2", L3 = "l3", RAM = "ram" }
-local L1_LATENCY = 5
+local L1_LATENCY, OVERLAP = 5, 4
 
 ---@class cqa.Level
 ---@field read number cycles for each byte
@@ -42,12 +42,17 @@ end
 ---@return number
 function levels.cycles(analyst, name, core, moved, blocking)
   local level = analyst.levels[name]
-  local streaming = moved.read * level.read
-    + moved.updated * level.updated
-    + moved.written * level.written
+  local settings = analyst.model.settings
+  -- Write-backs hide behind the reads of other arrays, but a line that is stored to must itself be read first.
+  local stored = moved.updated * level.updated + moved.written * level.written
+  local streaming = math.max(moved.read * level.read + stored, (moved.updated + moved.written) * level.read)
     + moved.streamed * analyst.levels.RAM.read
-  local waiting = moved.far_lines * level.latency / analyst.model.settings["misses-in-flight"]
-  return math.max(core, streaming > 0 and streaming + math.min(blocking, core) or 0, waiting)
+  local waiting = moved.far_lines * level.latency / settings["misses-in-flight"]
+  if streaming == 0 or settings["transfers-add"] == 1 then
+    return math.max(core, streaming > 0 and streaming + math.min(blocking, core) or 0, waiting)
+  end
+  -- Queues are finite, so the overlap is not perfect where the core and the transfers are both near their limits.
+  return math.max(core, (core ^ OVERLAP + streaming ^ OVERLAP) ^ (1 / OVERLAP), waiting)
 end
 
 ---The same if each indirect access misses too. A miss on the critical chain overlaps with nothing.

@@ -80,6 +80,20 @@ static double longest_chain(const engine *e, label *labels) {
     return longest;
 }
 
+/* On Zen 5, an add that runs beside a chain of other floating-point operations often costs one of them a cycle. */
+static double adder_conflicts(const engine *e, int chain) {
+    int adds = 0, links = 0, distance = 0, n = chain;
+    for (const step *s = e->steps; s < e->steps + e->step_count; s++) adds += !!(s->cost->traits & CHAINS);
+    do {
+        unsigned traits = e->nodes[n].role == ROLE_COMPUTE ? e->steps[e->nodes[n].step].cost->traits : 0;
+        adds -= !!(traits & CHAINS);
+        links += (traits & (FLOAT_UNIT | CHAINS)) == FLOAT_UNIT;
+        distance += e->edges[e->policy[n]].distance;
+        n = next_of(e, n);
+    } while (n != chain);
+    return fmin(adds, (double)links / distance) * e->core.adder_conflicts / 100;
+}
+
 void bound_recurrence(engine *e, estimate *out) {
     size_t count = (size_t)e->node_count;
     label *labels = reserve(e, SCRATCH, count * (sizeof(label) + sizeof(int)));
@@ -91,4 +105,5 @@ void bound_recurrence(engine *e, estimate *out) {
     }
     for (int round = 0; round < MAX_ROUNDS && improve(e, labels); round++)
         evaluate(e, labels, (int *)(labels + count), out);
+    if (e->core.adder_conflicts && out->chain >= 0) out->bounds[BOUND_RECURRENCE] += adder_conflicts(e, out->chain);
 }

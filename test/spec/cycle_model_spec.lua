@@ -144,6 +144,31 @@ describe("the cycle model", function()
     costs(20.1, "scheduler", found) -- as measured; the ports alone allow 14
   end)
 
+  -- The figures of the next four were measured on a Zen 5.
+  it("feeds Zen 5 two lines a cycle, unless one is crowded", function()
+    local body = "lea eax, [rsi + 1]; vpand xmm0, xmm1, xmm2; mov ebx, [rsi]; lea ecx, [rsi + 1]"
+    assert.near(1, estimate("zen5", body, ".skip 56, 0x90").cycles, 0.1)
+    costs(3, "uop-cache", estimate("zen5", times(3, body)))
+  end)
+
+  it("lets Zen 5 store to several open lines at once, and to one new line a cycle", function()
+    assert.near(1, estimate("zen5", "mov [rsi], eax; mov [rsi + 1280], eax; add rsi, 4").cycles, 0.15)
+    costs(2, "stores", estimate("zen5", "mov [rsi], eax; mov [rsi + 1280], eax; add rsi, 64"))
+  end)
+
+  it("charges Zen 5 for stores in pairs, adds beside a chain, and multiplies beside a divide", function()
+    local load, store = "vmovups ymm0, [rsi];", "vmovups [rdx], ymm0;"
+    costs(2, "ports", estimate("zen5", (load .. load .. store):rep(2) .. "nop"))
+    costs(2.44, "ports", estimate("zen5", load:rep(4) .. store:rep(2) .. "nop"))
+    costs(2.5, "recurrence", estimate("zen5", "vsubss xmm0, xmm2, [rsi]; vmaxss xmm1, xmm0, xmm1"))
+    costs(5, "divider", estimate("zen5", "vdivpd ymm0, ymm1, [rsi];" .. times(5, "vmulpd ymm0, ymm0, ymm2")))
+  end)
+
+  it("keeps a fast adder's result early through a copy", function()
+    local body = "vaddps xmm0, xmm0, xmm1; vmovaps xmm2, xmm0; vaddps xmm0, xmm2, xmm1"
+    costs(4, "recurrence", estimate("zen5", body))
+  end)
+
   it("renames the x87 stack", function()
     costs(3, "recurrence", estimate("skylake", "fld qword ptr [rsi]; fmul st, st(0); faddp; add rsi, 8"))
   end)
