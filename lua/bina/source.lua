@@ -178,6 +178,14 @@ add_field("loop", "source_loop", function(loop)
   return groups[loop]
 end)
 
+add_field("loop", "source_function", function(loop)
+  for _, frame in ipairs(loop:frames()) do
+    if frame.file and frame.file == loop.file and frame.line == loop.line then
+      return (bina.demangle(frame.name or loop.func.name):gsub("%.[%a_][%w_.]*$", ""))
+    end
+  end
+end)
+
 add_field("loop", "role", function(loop)
   local group = loop.source_loop
   return group and group.roles[loop]
@@ -216,9 +224,32 @@ members.binary.data_at = function(binary, address)
     or nil
 end
 
+--- A compiler folds an array's lower bounds into its address, which then lies in the variable before. So deep inside
+--- one variable, the next may be meant, and only the source can tell.
+---@param binary bina.Binary
+---@param stream bina.Stream
+---@return { name: string }?
+local function static_of(binary, stream)
+  local found = binary:data_at(stream.address)
+  if not found or stream.stride == 0 or stream.address - found.address < 64 then
+    return found
+  end
+  local beyond = found.address + (found.size or 0)
+  local next_one = binary:data_at(beyond) or binary:data_at(beyond + 64)
+  if not next_one or beyond - stream.address > (next_one.size or 0) then
+    return found
+  end
+  local insn, named = stream.accesses[1].instruction, {}
+  for word in (insn.file and (bina.source.lines(insn.file) or {})[insn.line] or ""):lower():gmatch("[%w_]+") do
+    named[word] = true
+  end
+  local is_this, is_next = named[found.name:lower()], named[next_one.name:lower()]
+  return is_this ~= is_next and (is_this and found or next_one) or nil
+end
+
 members.loop.variable_of = function(loop, stream)
   local binary = loop.binary
-  local variable = stream.origin == "static" and binary:data_at(stream.address)
+  local variable = stream.origin == "static" and static_of(binary, stream)
     or stream.origin == "argument" and parameter_in(loop.func, binary.argument_registers[stream.argument])
   for _, access in ipairs(variable and {} or stream.accesses) do
     local insn = access.instruction

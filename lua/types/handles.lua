@@ -89,6 +89,7 @@
 ---@field irreducible boolean it can be entered past its header
 ---@field block_count integer
 ---@field instruction_count integer
+---@field source_function string? the function that has its statement, even if that was inlined or cloned
 ---@field source_loop bina.SourceLoop? the copies of its loop statement
 ---@field role "main"|"remainder"|"version"|nil among those copies
 ---@field trips integer? iterations for each entry, where the code fixes them

@@ -185,6 +185,22 @@ describe("debug information", function()
     assert.matches("^bina: [^\n]* %-g [^\n]*\n$", result.err)
   end)
 
+  it("gives a vectorized Fortran loop the line of its DO, and an array statement its own", function()
+    local binary <close> = bina.open(support.build("flow/lines.f90", "-O3 -g -shared -fPIC"))
+    local lines = {}
+    for loop in binary:func("__grid_MOD_lines"):loops() do
+      lines[loop.line] = true
+    end
+    assert.same({ 7, 12 }, bina.keys(lines))
+  end)
+
+  it("names a static array whose lower bounds put its address in the one before", function()
+    local main = support.write("main.f90", "end\n")
+    local binary <close> = bina.open(support.build("flow/lines.f90", "-O2 -g " .. main))
+    local loop = binary:func("__grid_MOD_biased"):loops()()
+    assert.equal("after", loop:variable_of(loop:streams()()).name)
+  end)
+
   it("spells C++, Rust and Fortran names", function()
     for symbol, spelt in pairs({
       _ZN4Grid5sweepEi = "Grid::sweep",
