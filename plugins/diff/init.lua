@@ -1,6 +1,7 @@
 local match = require("diff.match")
 local results = require("bina.results")
 local side = require("diff.side")
+local unnamed = require("diff.unnamed")
 
 local LEAST_SHARE = 0.01 -- of the run's time: a loop that changes by less has not changed the program
 
@@ -120,11 +121,13 @@ end
 ---@param own table<string, table>
 ---@param other table<string, table>
 ---@param other_side diff.Side
-local function emit_only(ctx, name, own, other, other_side)
+---@param loop diff.Loop? that they are about
+local function emit_only(ctx, name, own, other, other_side, loop)
   for _, cause in ipairs(bina.keys(own)) do
     local finding = own[cause]
     if not other[cause] and (not finding.module or other_side.ran[finding.module]) then
       ctx.found["new-finding"] = ctx.found["new-finding"] or name == "findings"
+      finding.seconds = loop and loop.time and loop.time.seconds
       ctx:emit(name, finding)
     end
   end
@@ -145,14 +148,15 @@ end
 local function run(ctx)
   local before, after = read_sides(ctx)
   local total = before.time and after.time and math.max(before.time.seconds, after.time.seconds, 1e-9)
+  unnamed.pair(before.loops, after.loops)
   local counts = { slower = 0, faster = 0, same = 0, new = 0, gone = 0 }
   for _, pair in ipairs(match(before.loops, after.loops)) do
     local record = compare_loops(ctx, pair.before, pair.after, total)
     counts[record.verdict] = counts[record.verdict] + 1
     ctx:emit("loops", record)
     local old, new = pair.before and pair.before.findings or {}, pair.after and pair.after.findings or {}
-    emit_only(ctx, "findings", new, old, before)
-    emit_only(ctx, "fixed", old, new, after)
+    emit_only(ctx, "findings", new, old, before, pair.after)
+    emit_only(ctx, "fixed", old, new, after, pair.before)
   end
   emit_only(ctx, "findings", after.findings, before.findings, before)
   emit_only(ctx, "fixed", before.findings, after.findings, after)
@@ -182,7 +186,11 @@ return {
   options = { threshold = { default = 5.0, help = "the least change that counts, in percent" } },
   operands = 2,
   folders = true,
-  tables = { { "loops", sort = "weight", all = true }, { "findings" }, { "fixed" } },
+  tables = {
+    { "loops", sort = "weight", all = true },
+    { "findings", sort = "seconds", all = true },
+    { "fixed", sort = "seconds", all = true },
+  },
   findings = {
     slower = "For `bina -m diff --fail-on slower`. With two sampled runs: the program's CPU time rose by more than the "
       .. "noise and the threshold. Otherwise: the model gives some loop more cycles for each element than before.",

@@ -26,7 +26,7 @@ local function align(old, new, matches)
   local function distance(i, j)
     local moved = new[j].position - old[i].position
     local first, last = new[1].position - old[1].position, new[#new].position - old[#old].position
-    local unlike = old[i].main.innermost ~= new[j].main.innermost and 20 or 0
+    local unlike = moved ~= 0 and old[i].main.innermost ~= new[j].main.innermost and 20 or 0
     return math.min(math.abs(moved), math.abs(moved - first), math.abs(moved - last), GAP) + unlike
   end
   local costs = {}

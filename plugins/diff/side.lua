@@ -58,10 +58,8 @@ end
 ---@return string group
 ---@return integer position
 local function place_of(loop)
-  for _, frame in ipairs(loop:frames()) do
-    if frame.file and frame.file == loop.file and frame.line == loop.line then
-      return bina.sys.basename(frame.file) .. " " .. source_name(frame.name or loop.func.name), frame.line
-    end
+  if loop.source_function then
+    return bina.sys.basename(loop.file) .. " " .. loop.source_function, loop.line
   end
   return source_name(loop.func.name), math.tointeger(loop.id:match("%d+$")) or 0
 end

@@ -15,7 +15,32 @@ local LOOP_COLUMNS = {
   { "after.cycles", "NOW", optional = true },
 }
 
-local FIXED_COLUMNS = { { "id", "FINDING" }, { "source", "WAS AT" }, { "loop" }, { "data", optional = true } }
+local IN_FULL = 2 -- more new findings than this are only listed, unless -v
+local LEAST_SHARE = 0.005
+
+--- One line for each kind of finding.
+---@param ctx bina.Context
+---@param findings table[]
+local function say_kinds(ctx, findings)
+  local places = {}
+  for _, finding in ipairs(findings) do
+    places[finding.id] = places[finding.id] or {}
+    table.insert(
+      places[finding.id],
+      bina.text.source(finding) or bina.text.name(tostring(finding.loop or finding["function"] or finding.data))
+    )
+  end
+  for _, id in ipairs(bina.keys(places)) do
+    local all = places[id]
+    local shown = ctx.options.all and #all or math.min(#all, 4)
+    ctx:say(
+      "  %s: %s%s",
+      id,
+      table.concat(all, ", ", 1, shown),
+      shown < #all and (" and %d more"):format(#all - shown) or ""
+    )
+  end
+end
 
 ---@param ctx bina.Context
 ---@param records bina.Records
@@ -42,13 +67,39 @@ local function say_verdict(ctx, records)
   )
 end
 
+--- Of two timed runs, what took next to no time is only counted.
+---@param ctx bina.Context
+---@param findings table[]
+---@param how string
+---@param least number seconds
+local function say_findings(ctx, findings, how, least)
+  local shown = {}
+  for _, finding in ipairs(findings) do
+    shown[#shown + 1] = (finding.seconds or least) >= least and finding or nil
+  end
+  if not shown[1] then
+    return
+  end
+  local rest = #shown < #findings and (", and %d in loops that took little time"):format(#findings - #shown) or ""
+  ctx:say("\n%s %s%s:", bina.text.plural(#shown, "finding"), how, rest)
+  if how == "gone" or #shown > IN_FULL and not ctx.options.verbose then
+    return say_kinds(ctx, shown)
+  end
+  for _, finding in ipairs(shown) do
+    ctx:say()
+    require("bina.findings").say(ctx, finding)
+  end
+end
+
 ---@param ctx bina.Context
 ---@param records bina.Records
 return function(ctx, records)
   say_verdict(ctx, records)
-  local changed = {}
+  local changed, least =
+    {}, not ctx.options.all and records.basis == "time" and LEAST_SHARE * records.before.seconds or 0
   for _, loop in ipairs(records.loops) do
-    changed[#changed + 1] = (ctx.options.all or loop.verdict ~= "same") and loop or nil
+    local matters = loop.verdict ~= "same" and math.abs(loop.change or 0) >= least
+    changed[#changed + 1] = (ctx.options.all or matters) and loop or nil
   end
   if #changed > 0 then
     ctx:say()
@@ -57,12 +108,6 @@ return function(ctx, records)
   if #changed > ctx.options.top then
     ctx:say("... and %s more: --all shows them", bina.text.count(#changed - ctx.options.top))
   end
-  if #records.fixed > 0 then
-    ctx:say("\n%s gone:", bina.text.plural(records.totals.fixed, "finding"))
-    ctx:table(FIXED_COLUMNS, records.fixed)
-  end
-  if #records.findings > 0 then
-    ctx:say("\n%s new:", bina.text.plural(records.totals.findings, "finding"))
-    ctx:show(records, "findings")
-  end
+  say_findings(ctx, records.fixed, "gone", least)
+  say_findings(ctx, records.findings, "new", least)
 end

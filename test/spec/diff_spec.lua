@@ -56,6 +56,20 @@ describe("diff", function()
     assert.matches("rescale.1 +particles.c:%d+ +slower.*%[invariant%-divide%]", back.out)
   end)
 
+  it("pairs the functions of two stripped builds, though all of them have moved", function()
+    local changed = variant(
+      "stripped",
+      "-O3 -s -fno-toplevel-reorder",
+      "enum {",
+      'int first(int n) { do n--; while (puts("") < n); return n; }\nenum {',
+      "for (int i = 0; i < n; i++) v[i] /= temperature;",
+      "float by = 1 / temperature;\nfor (int i = 0; i < n; i++) v[i] *= by;"
+    )
+    local records = support.json({ "-m", "diff", variant("plain", "-O3 -s -fno-toplevel-reorder"), changed })
+    assert.same({ faster = 1, slower = 0, new = 1, gone = 0, same = #records.loops - 2 }, records.counts)
+    assert.truthy(support.find(records.fixed, "id", "invariant-divide"))
+  end)
+
   it("compares cycles for each element, so that losing vectors is slower", function()
     local scalar = variant("scalar", "-O3 -g -fno-tree-vectorize")
     assert.equal("slower", by_function(support.json({ "-m", "diff", base, scalar }), "verdict").push)
