@@ -21,9 +21,18 @@ local Part = {}
 Part.__index = Part
 
 -- What part.json holds, and the type of each.
-local STORED = { ranks = "integer", status = "integer", started = "integer", seconds = "float", command = "table" }
-STORED.program, STORED.build, STORED.host, STORED.objects, STORED.checksums =
-  "string", "string", "string", "table", "table"
+local STORED = {
+  ranks = "integer",
+  status = "integer",
+  started = "integer",
+  seconds = "float",
+  command = "list string",
+  program = "string",
+  build = "string",
+  host = "string",
+  objects = "map string",
+  checksums = "map integer",
+}
 
 ---@param path string
 ---@return any
@@ -39,6 +48,22 @@ local function read_json(path)
   return value
 end
 
+---@param value any
+---@param kind string a type, or "list" or "map" and the type of its items
+---@return boolean
+local function is_a(value, kind)
+  local container, item = kind:match("^(%a+) (%a+)$")
+  if not container or type(value) ~= "table" then
+    return (math.type(value) or type(value)) == kind
+  end
+  for key, each in pairs(value) do
+    if type(key) ~= (container == "list" and "number" or "string") or not is_a(each, item) then
+      return false
+    end
+  end
+  return true
+end
+
 --- Reads a part. A program written by `instrument` leaves no part.json, and its part has only files.
 ---@param path string
 ---@return bina.Part
@@ -52,7 +77,7 @@ function Part.read(path)
   local self = { path = path, rank = math.tointeger(tonumber(sys.basename(path))) }
   for key, kind in pairs(STORED) do
     self[key] = stored[key]
-    if self[key] ~= nil and (math.type(self[key]) or type(self[key])) ~= kind then
+    if self[key] ~= nil and not is_a(self[key], kind) then
       bina.fail("%s/part.json is damaged (its `%s`); run the program again", path, key)
     end
   end
@@ -195,7 +220,6 @@ local opened = {}
 ---@return bina.Binary
 function Part:open(path)
   local name = self.objects[as_key(path)]
-  name = name and tostring(name)
   local file = name and sys.realpath(self:copy_of(name)) or path
   if
     name
