@@ -51,14 +51,16 @@ typedef struct task_record {
     int32_t pid, parent, tid, parent_tid;
 } task_record;
 
-static uint64_t period_of(const bina_sampler *self) { return 1000000000 / self->options.frequency; }
+static uint64_t period_of(const bina_sampler *self) {
+    return self->options.faults ? 0 : 1000000000 / self->options.frequency;
+}
 
 static int open_event(bina_sampler *self, int processor, size_t ring_size) {
     struct perf_event_attr event = {
         .size = sizeof event,
         .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = period_of(self),
+        .config = self->options.faults ? PERF_COUNT_SW_PAGE_FAULTS : PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = self->options.faults ? self->options.faults : period_of(self),
         .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .sample_regs_user = HOST_REGISTERS.event_mask,
         .sample_stack_user = self->options.stack_size,

@@ -71,9 +71,9 @@ bina_sampler *bina_sampler_new(const bina_sample_options *options) {
     bina_sampler *self = calloc(1, sizeof *self);
     if (!self) return NULL;
     unsigned stack_size = options->stack_size ? (options->stack_size + 7) & ~7U : DEFAULT_STACK_SIZE;
-    self->options =
-        (bina_sample_options){options->frequency ? options->frequency : DEFAULT_FREQUENCY,
-                              stack_size < LARGEST_STACK_SIZE ? stack_size : LARGEST_STACK_SIZE, options->timer};
+    self->options = *options;
+    self->options.frequency = options->frequency ? options->frequency : DEFAULT_FREQUENCY;
+    self->options.stack_size = stack_size < LARGEST_STACK_SIZE ? stack_size : LARGEST_STACK_SIZE;
     self->stop = eventfd(0, EFD_CLOEXEC);
     fail(&self->error, "the program did not start");
     return self;
@@ -102,6 +102,7 @@ static void start_method(void *data) {
         return;
     }
     self->method->end(self);
+    if (self->options.faults) return;
     self->method = &BY_TIMER;
     self->result.timer = true;
     if (self->method->start(self, &self->error)) self->error.text[0] = '\0';

@@ -54,7 +54,10 @@ function findings.say(ctx, record)
   if code then
     ctx:say("%5d | %s", record.line, code)
   end
+  say_labelled(ctx, "also", record.also and record.also[1] and table.concat(record.also, ", "))
   say_labelled(ctx, "why", record.why)
+  say_labelled(ctx, "seen", record.seen)
+  say_labelled(ctx, "tried", record.tried)
   say_labelled(ctx, "fix", record.fix)
   say_labelled(
     ctx,

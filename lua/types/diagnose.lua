@@ -8,7 +8,7 @@
 
 local native = {}
 
----@return common.Analysis analysis which only plans counters
+---@return common.Analysis analysis which plans counters; its results are the branches of the bursts
 function native.counter() end
 
 ---@param run userdata

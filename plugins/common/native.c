@@ -3,14 +3,14 @@
 #include "streams/calls.h"
 #include "topology.h"
 
-enum { MAX_ANALYSES = 8 };
+enum { MAX_ANALYSES = 8, MAX_SAMPLERS = 2 };
 
 typedef struct session {
     analysis *analyses[MAX_ANALYSES];
     bina_consumer consumers[MAX_ANALYSES];
     unsigned count;
     bool watches;
-    bina_sampler *sampler;
+    bina_sampler *samplers[MAX_SAMPLERS + 1];
 } session;
 
 static void plan_all(bina_plan *plan, void *data) {
@@ -20,7 +20,9 @@ static void plan_all(bina_plan *plan, void *data) {
         if (self->analyses[i]->plan) self->analyses[i]->plan(self->consumers[i].self, plan);
 }
 
-static void start_sampling(int pid, void *data) { bina_sampler_attach(pid, ((const session *)data)->sampler); }
+static void start_sampling(int pid, void *data) {
+    for (bina_sampler **each = ((session *)data)->samplers; *each; each++) bina_sampler_attach(pid, *each);
+}
 
 /* A list of strings that ends with NULL, or NULL without one. It stays on the stack. */
 static const char **get_words(lua_State *L, const char *key) {
@@ -68,8 +70,9 @@ static int run(lua_State *L) {
                                 .consumers = self.consumers,
                                 .consumer_count = self.count,
                                 .ordered = trace.times};
-    if (lua_getfield(L, 1, "sampler") != LUA_TNIL) {
-        self.sampler = *(bina_sampler **)luaL_checkudata(L, -1, "bina.sampler");
+    if (lua_getfield(L, 1, "samplers") == LUA_TTABLE) {
+        for (int i = 0; i < MAX_SAMPLERS && lua_geti(L, -1, i + 1) != LUA_TNIL; i++, lua_pop(L, 1))
+            self.samplers[i] = *(bina_sampler **)luaL_checkudata(L, -1, "bina.sampler");
         options.started = start_sampling;
     }
     lua_getfield(L, 1, "burst_period");

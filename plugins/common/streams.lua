@@ -16,7 +16,7 @@ local streams = {}
 ---@field follows_data boolean? allocations and synchronization too, in their order
 ---@field only string? a glob for the objects to probe, unless the user gives --only
 ---@field key string? names the analyses' own probes, for the cache
----@field sampler sample.Sampler? samples the run too
+---@field samplers sample.Sampler[]? one or two, which sample the run too
 ---@field burst_period number? trace only `burst_bytes` of events, so many seconds apart
 ---@field burst_bytes integer?
 ---@field inspect? fun(run: userdata, outcome: bina.Outcome) called once the program has ended, while its counters live
@@ -42,7 +42,7 @@ function streams.run(ctx, part, options)
     only = ctx.options.only and ("@(%s)"):format(table.concat(ctx.options.only, "|")) or options.only,
     no_debug = ctx.options.no_debug,
     key = options.key or "streams",
-    sampler = options.sampler,
+    samplers = options.samplers,
     burst_period = options.burst_period,
     burst_bytes = options.burst_bytes,
     inspect = options.inspect,

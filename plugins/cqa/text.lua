@@ -28,7 +28,7 @@ end
 
 ---@param record table
 ---@return string?
-local function bound_of(record)
+function text.bound_of(record)
   return record.lower_bound and (record.threads and "a callee or gather" or "a call")
     or record.ports and "ports " .. record.ports
     or BOUNDS[record.bound]
@@ -45,7 +45,7 @@ local function vector_of(record)
 end
 
 local CYCLES = { "cycles", format = "%s", value = cycles_of }
-local BOUND, VECTOR = { "bound", "BOUND BY", value = bound_of }, { "vector", value = vector_of }
+local BOUND, VECTOR = { "bound", "BOUND BY", value = text.bound_of }, { "vector", value = vector_of }
 local LOOP_COLUMNS = {
   { "id", "LOOP" },
   { "source" },
@@ -144,7 +144,7 @@ end
 local function say_detail(ctx, record, name)
   local place = record.file and bina.text.source(record) .. ": " or ""
   ctx:say()
-  ctx:say("%s%s: %s cycles, bound by %s", place, name, cycles_of(record), bound_of(record))
+  ctx:say("%s%s: %s cycles, bound by %s", place, name, cycles_of(record), text.bound_of(record))
   if record.paths then
     ctx:say(
       "  The mean of %d of %s; the listing is of the costliest.",

@@ -1,9 +1,11 @@
 -- diagnose: one run of a program, and the fixes ranked by the share of its time that each saves.
+local first_touch = require("diagnose.first_touch")
 local hot = require("diagnose.hot")
 local rerun = require("diagnose.rerun")
 local review = require("cqa.review")
 local savings = require("diagnose.savings")
 local store = require("diagnose.store")
+local verdicts = require("diagnose.verdicts")
 
 local percent = bina.text.percent
 local LEAST_SAVING, FEW_SAMPLES = 0.001, 300
@@ -14,57 +16,29 @@ local function saves_more(a, b)
   return a.saves > b.saves or a.saves == b.saves and a.id < b.id
 end
 
----What the model leaves out that could slow this loop.
----@param estimate cqa.Estimate
----@return string
-local function waits_for(estimate)
-  local causes = {}
-  causes[#causes + 1] = estimate.traffic.indirect + estimate.traffic.far_lines > 0 and "scattered data" or nil
-  causes[#causes + 1] = estimate.analyst.engine:shape(estimate.loop).data_branches[1] and "mispredicted branches" or nil
-  return causes[1] and "likely slowed by " .. table.concat(causes, " or ") or "slower than its model"
-end
-
----Why a hot loop has no finding, and whether that is as it should be.
----@param each diagnose.Loop
----@param verdict string? cqa's
----@return string, boolean
-local function verdict_on(each, verdict)
-  local estimate = each.estimate
-  if not estimate or estimate.counts.calls >= 0.01 then
-    return estimate and "it calls functions" or "the work around its inner loops", false
-  elseif each.cycles and each.cycles > 1.6 * estimate.cycles and estimate.levels.RAM > 1.3 * estimate.cycles then
-    local streams = estimate.traffic.indirect == 0 and estimate.traffic.far_lines == 0
-    return streams and "it streams from memory" or waits_for(estimate), streams
-  elseif verdict == "nothing to do" or verdict == "hand-tuned" then
-    return verdict == "hand-tuned" and verdict or "a true recurrence", true
-  elseif each.cycles and each.cycles > 1.6 * estimate.cycles then
-    return waits_for(estimate), false
-  end
-  return estimate.counts.packed > 0 and "already vectorized" or "bound by " .. estimate.bound,
-    estimate.counts.packed > 0
-end
-
 ---@param each diagnose.Loop
 ---@param best bina.Finding?
 ---@param verdict string?
 ---@return table
 local function loop_record(each, best, verdict)
   local record = bina.describe(each.loop, { object = each.object, share = each.share, finding = best and best.id })
+  record.source_function = each.loop.source_function
   record.entries, record.iterations, record.cycles = each.entries, each.iterations, each.cycles
   record.model_cycles, record.bound = each.estimate and each.estimate.levels.L1, each.estimate and each.estimate.bound
   if not best then
-    record.verdict, record.settled = verdict_on(each, verdict)
+    record.verdict, record.settled = verdicts.on(each, verdict)
   end
   return record
 end
 
 ---@param ctx bina.Context
 ---@param loops diagnose.Loop[]
+---@param all bina.Finding[] those about the whole program
 ---@return bina.Finding[] findings by what they save
 ---@return table[] rows of the loops
-local function judge(ctx, loops)
+local function judge(ctx, loops, all)
   local wanted = review.wanted({ confidence_levels = "all", min_gain = 1.02, hints = ctx.options.hints })
-  local shares, all, rows, findings = {}, {}, {}, {}
+  local shares, rows, findings = {}, {}, {}
   for _, each in ipairs(loops) do
     shares[each.loop] = each.share
   end
@@ -74,7 +48,7 @@ local function judge(ctx, loops)
     rows[i] = loop_record(each, own[1] and own[1].saves >= 0.1 * each.share and own[1] or nil, verdict)
   end
   table.sort(all, saves_more)
-  for _, finding in ipairs(savings.merge_flags(all)) do
+  for _, finding in ipairs(savings.merge(all)) do
     findings[#findings + 1] = finding.saves >= LEAST_SAVING and require("bina.findings").record(finding) or nil
   end
   table.sort(findings, saves_more)
@@ -103,18 +77,19 @@ local function summary(ctx, sampled, loops, findings)
   )
   if sampled.too_short then
     return name .. " ran too briefly to tell where its time goes."
-  elseif saved < 0.02 then
-    return start .. " No fix that bina knows would save 2%."
+  elseif saved < 0.05 then
+    return start .. " The fixes that bina knows would save less than 5%."
   end
   local all, first = 1 / (1 - math.min(saved, 0.98)), 1 / (1 - math.min(findings[1].saves, 0.98))
-  return start .. (" Possible: about %.1fx; the first fix gives %.1fx."):format(all, first)
+  local pattern = first < 1.05 and " Possible: about %.1fx, in small steps."
+    or " Possible: about %.1fx; the first fix gives %.1fx."
+  return start .. pattern:format(all, first)
 end
 
----@param ctx bina.Context
 ---@param sampled bina.Records
----@param traced bina.Records
+---@param harmless bina.Finding? a serial first touch, on a machine where it costs nothing
 ---@return string[]
-local function notes_on(ctx, sampled, traced)
+local function notes_on(sampled, harmless)
   local notes = table.move(sampled.notes, 1, #sampled.notes, 1, {})
   if not sampled.too_short and sampled.samples < FEW_SAMPLES then
     notes[#notes + 1] = ("there are only %d samples, so small shares are rough; a longer run tells more"):format(
@@ -134,8 +109,11 @@ local function notes_on(ctx, sampled, traced)
         and ("%s of the CPU time goes %s"):format(percent(share), where[category])
       or nil
   end
-  if store.load(ctx.parts[1]).threads > 1 and (traced.topology or require("common.topology").read()).nodes > 1 then
-    notes[#notes + 1] = "bursts cannot show which thread first touched each page; `bina -m numa` does"
+  if harmless then
+    notes[#notes + 1] = ("one thread first touches the memory that several use (%s); %s"):format(
+      bina.text.source(harmless.at) or bina.hex(harmless.at.address),
+      "that is harmless on this machine, but not on one with several NUMA nodes"
+    )
   end
   return notes
 end
@@ -145,7 +123,9 @@ local function run(ctx)
   local sampled, traced = ctx:call("sample"), ctx:call("memprof")
   local model = require("cqa.uarch").of(ctx)
   local loops = hot.loops(ctx, require("cqa.analysis").new(model), sampled, traced)
-  local findings, rows = judge(ctx, loops)
+  local touch = first_touch.finding(ctx, loops)
+  local has_nodes = touch and store.load(ctx.parts[1]).nodes > 1
+  local findings, rows = judge(ctx, loops, { has_nodes and touch or nil })
   local decan = ctx:has("decan") and ctx:call("decan") or nil
   if decan then
     rerun.add(decan, findings, rows)
@@ -156,7 +136,7 @@ local function run(ctx)
     seconds = ctx.parts[1].seconds,
     cpu_seconds = sampled.cpu_seconds,
     verdict = summary(ctx, sampled, loops, findings),
-    notes = notes_on(ctx, sampled, traced),
+    notes = notes_on(sampled, not has_nodes and touch or nil),
     partial = sampled.partial or traced.partial,
   }
   for key, value in pairs(fields) do

@@ -1,9 +1,11 @@
-/* Counts the entries and iterations of every innermost loop, without slowing the loops that are being timed.
+/* Counts the entries and iterations of every loop, without slowing the loops that are being timed.
  *
  * A counter in memory would put a store and a load between the iterations of a tight loop. So such a loop only adds its
  * induction register to one sum on the way in, and to another on the way out. */
 #include "common/streams/analysis.h"
+#include "common/streams/predictor.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { ENTRIES, EXITS, AT_ENTRY, AT_EXIT, COUNTERS };
@@ -50,7 +52,7 @@ static unsigned writers_of(const bina_loop *loop, bina_reg reg) {
 /* A register of 32 bits may wrap around, so one of 64 is better. */
 static method method_for(const bina_loop *loop) {
     const bina_binary *binary = loop->cfg->function->binary;
-    uint32_t exit = loop->irreducible ? BINA_NONE : only_exit(loop);
+    uint32_t exit = loop->irreducible || loop->nested ? BINA_NONE : only_exit(loop);
     const bina_loop_flow *flow = exit == BINA_NONE ? NULL : bina_loop_flow_of(loop);
     method best = {BINA_NO_REG};
     for (uint32_t i = 0; flow && i < flow->induction_count; i++) {
@@ -95,8 +97,7 @@ static bool is_run_time(const bina_binary *binary) {
 
 static void analyse(size_t index, void *binary) {
     const bina_cfg *cfg = bina_cfg_of(&((const bina_binary *)binary)->functions[index]);
-    for (uint32_t i = 0; cfg && i < cfg->loop_count; i++)
-        if (!cfg->loops[i].nested) method_for(&cfg->loops[i]);
+    for (uint32_t i = 0; cfg && i < cfg->loop_count; i++) method_for(&cfg->loops[i]);
 }
 
 static void plan_trips(void *self, bina_plan *plan) {
@@ -106,19 +107,35 @@ static void plan_trips(void *self, bina_plan *plan) {
     bina_parallel(binary->function_count, analyse, binary);
     for (uint32_t f = 0; f < binary->function_count; f++) {
         const bina_cfg *cfg = bina_cfg_of(&binary->functions[f]);
-        for (uint32_t i = 0; cfg && i < cfg->loop_count; i++)
-            if (!cfg->loops[i].nested) plan_loop(plan, &cfg->loops[i]);
+        for (uint32_t i = 0; cfg && i < cfg->loop_count; i++) plan_loop(plan, &cfg->loops[i]);
     }
 }
 
-static void push_nothing(void *self, lua_State *L, const bina_run *run) {
-    (void)self, (void)run;
-    lua_pushnil(L);
+/* { object, address, executed, taken, missed } for each thread and each block that ends in a branch. */
+static void push_branches(void *self, lua_State *L, const bina_run *run) {
+    const branch_samples *samples = self;
+    lua_createtable(L, (int)samples->count, 0);
+    for (const branch_sample *each = samples->at; each != samples->at + samples->count; each++) {
+        lua_createtable(L, 0, 5);
+        set_place(L, each->site->object, each->site->block);
+        set_integer(L, "executed", each->executed);
+        set_integer(L, "taken", each->taken);
+        set_integer(L, "missed", each->missed);
+        append(L);
+    }
 }
 
-/* native.counter() gives the analysis that plans the counters. */
+static void free_branches(void *self) {
+    free(((branch_samples *)self)->at);
+    free(self);
+}
+
+/* native.counter() gives the analysis that plans the counters, and follows the branches of the bursts. */
 static int counter(lua_State *L) {
-    push_analysis(L, (analysis){.plan = plan_trips, .push_results = push_nothing});
+    branch_samples *samples = malloc(sizeof *samples);
+    if (!samples) return luaL_error(L, "out of memory");
+    *samples = (branch_samples){.lock = PTHREAD_MUTEX_INITIALIZER};
+    push_analysis(L, (analysis){predictor_consumer(samples), plan_trips, push_branches, free_branches});
     return 1;
 }
 

@@ -1,4 +1,5 @@
 -- What each fix would save of the run's time, from a loop's measured share and cycles and the model's cycles after it.
+local branches = require("diagnose.branches")
 local levels = require("cqa.levels")
 local review = require("cqa.review")
 
@@ -27,6 +28,7 @@ local VECTORIZING = " not-vectorized maybe-alias serial-reduction narrow-vectors
   .. "prefer-512 errno-sqrt few-accumulators memory-accumulator "
 -- A loop this much slower than its model waits for something else than its instructions.
 local WAITS = 1.6
+savings.WAITS = WAITS
 
 ---@param list string
 ---@param id string
@@ -53,7 +55,11 @@ local function core_gain(hot, finding)
     local blocking = levels.blocking(estimate.analyst.model.settings, estimate.counts) * after / model
     after = math.min(model, levels.cycles(estimate.analyst, "L2", after, estimate.traffic, blocking))
   end
-  local gain = real > WAITS * model and real / (real - (model - after) / 2) or model / after
+  -- A gap that neither memory nor branches explain, such as a busy sibling thread's, shrinks with the work.
+  local is_steady = hot.branches and branches.loss(hot, hot.branches.missed + hot.branches.missed_exits) < 0.1
+  local waits = real > WAITS * model
+    and not (is_steady and (hot.level == "L1" or hot.level == "L2") and not hot.overlap)
+  local gain = waits and real / (real - (model - after) / 2) or model / after
   local length = among(VECTORIZING, finding.id) and length_of(hot)
   return length and math.min(gain, math.max(1, length / 8)) or gain
 end
@@ -71,6 +77,8 @@ local function gain_of(hot, finding, shares)
       share = share + (shares[child] or 0)
     end
     return 20, "typical", share
+  elseif id == "unpredictable-branch" and hot.branches then
+    return assert(tonumber(finding.gain)), "measured and modelled"
   elseif
     CAUSE_OF[id] == "sharing"
     or id == "unpredictable-branch"
@@ -116,11 +124,19 @@ local function candidates_of(hot, wanted)
     static, verdict = review.findings(hot.estimate, wanted)
   end
   for _, finding in ipairs(static) do
-    local is_sure = finding.level == "gain" or finding.level == "potential" or among(PROMOTED, finding.id)
+    local is_sure = finding.level == "gain"
+      or finding.level == "potential"
+      or among(PROMOTED, finding.id)
+      or finding.id == "narrow-vectors" and (hot.level == "L1" or hot.level == "L2")
+    local is_refuted = finding.id == "maybe-alias" and hot.overlap
+      or finding.id == "unpredictable-branch" and hot.branches
+    finding.seen = finding.id == "maybe-alias" and hot.overlap == false and "its arrays did not overlap in the bursts"
+      or nil
     candidates[#candidates + 1] = finding.id == "remainder-loop" and with_remainder_gain(hot, finding)
-      or is_sure and finding.id ~= "no-march" and finding
+      or is_sure and not is_refuted and finding.id ~= "no-march" and finding
       or nil
   end
+  candidates[#candidates + 1] = verdict ~= "hand-tuned" and hot.branches and branches.finding(hot) or nil
   for _, finding in ipairs(verdict ~= "hand-tuned" and hot.seen or {}) do
     local known = nil
     for _, other in ipairs(candidates) do
@@ -175,37 +191,51 @@ function savings.of(hot, wanted, shares)
     finding.gain, finding.factor = (finding.factor * 100 + 0.5) // 1 / 100, nil
     finding.object, finding.cycles, finding.model_cycles =
       hot.object, hot.cycles, hot.estimate and hot.estimate.levels.L1
+    finding.source_function = hot.loop.source_function
     finding.lower_bound, finding.trips =
       hot.estimate and hot.estimate.counts.calls >= 0.01,
       hot.iterations and hot.iterations / math.max(hot.entries or 1, 1)
-    finding.gain_text = ("saves %s of the run: this loop becomes %.1f times as fast (%s)"):format(
-      bina.text.percent(finding.saves),
-      finding.gain,
-      finding.basis
-    )
   end
   return findings, verdict
 end
 
----One flag mends many loops, so their findings become that of the loop that gains most.
+---What a fix changes, where that can mend several loops: a flag, an array's layout, or a line that was copied.
+---@param finding bina.Finding
+---@return string
+local function target_of(finding)
+  local at = finding.at or finding --[[@as table]]
+  local flag = finding.fix:match("^build with [^;,]*") or finding.id == "jcc-erratum" and finding.id
+  local place = finding.id == "strided-access" and finding.data and ("%s %s"):format(at.file, finding.data)
+    or finding.branch
+    or at.file and at.file .. ":" .. at.line
+    or tostring(finding)
+  return finding.object .. " " .. (flag or finding.id .. " " .. place)
+end
+
+---The findings that one change mends become that of the loop that gains most.
 ---@param findings bina.Finding[] by what they save
 ---@return bina.Finding[]
-function savings.merge_flags(findings)
+function savings.merge(findings)
   local merged, first_of = {}, {}
   for _, finding in ipairs(findings) do
-    local is_flag = CAUSE_OF[finding.id] == "width" or finding.id == "unoptimized" or finding.id == "jcc-erratum"
-    local key = is_flag and finding.object .. " " .. finding.fix:match("^[^;]*")
-    local first = key and first_of[key]
+    local key = target_of(finding)
+    local first, place = first_of[key], bina.text.source(finding.at or finding --[[@as table]])
     if first then
-      first.saves, first.loops = first.saves + finding.saves, (first.loops or 1) + 1
-      first.gain_text = ("saves %s of the run, in this loop and %d more (%s)"):format(
-        bina.text.percent(first.saves),
-        first.loops - 1,
-        first.basis
-      )
+      first.saves, first.share = first.saves + finding.saves, first.share + finding.share
+      first.loops, first.also = (first.loops or 1) + 1, first.also or {}
+      first.also[#first.also + 1] = not first_of[("%s %s"):format(key, place)] and place or nil
     else
-      merged[#merged + 1], first_of[key or #merged] = finding, finding
+      merged[#merged + 1], first_of[key] = finding, finding
     end
+    first_of[("%s %s"):format(key, place)] = finding
+  end
+  for _, finding in ipairs(merged) do
+    finding.gain_text = ("saves %s of the run%s (%s)"):format(
+      bina.text.percent(finding.saves),
+      finding.loops and (", in %d loops"):format(finding.loops)
+        or (": the loop becomes %." .. (finding.gain < 1.1 and 2 or 1) .. "f times as fast"):format(finding.gain),
+      finding.basis
+    )
   end
   return merged
 end

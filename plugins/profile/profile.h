@@ -4,7 +4,6 @@
 
 #include <bina.h>
 #include <lauxlib.h>
-#include <pthread.h>
 
 /* profile.counts is COUNTS_MAGIC, then entries of five LEB128 numbers: a kind and four fields. It speaks of addresses
  * alone, so it stays good when a later bina finds other blocks. They count from the function, and may wrap around. */
@@ -28,21 +27,6 @@ typedef struct entry {
 } entry;
 
 enum { BUCKETS = BINA_TRIP_COUNTERS - BINA_TRIP_BUCKETS, BINDINGS = 4093 };
-
-/* predictor.c: a consumer that runs a branch predictor over the bursts. */
-typedef struct branch_sample {
-    const bina_site *site;
-    const bina_thread *thread;
-    uint64_t executed, missed;
-} branch_sample;
-
-typedef struct branch_samples {
-    pthread_mutex_t lock;
-    branch_sample *at;
-    size_t count;
-} branch_samples;
-
-bina_consumer predictor_consumer(branch_samples *samples);
 
 /* counts.c: stored counts, added up over threads, ranks and runs. */
 typedef struct call_target {

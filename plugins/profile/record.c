@@ -1,4 +1,5 @@
 /* Runs the program, or reads what it left on its own, and turns the counters into the entries of profile.counts. */
+#include "common/streams/predictor.h"
 #include "profile.h"
 
 #include <stdlib.h>
@@ -165,7 +166,7 @@ static void put_branches(luaL_Buffer *out, const branch_samples *samples, const 
     for (size_t i = 0; i < samples->count; i++) {
         const branch_sample *sample = &samples->at[i];
         const bina_site *site = sample->site;
-        if (site->object != object) continue;
+        if (site->object != object || !sample->missed) continue;
         put(out, (entry){ENTRY_FUNCTION, site->function, sample->thread->number, object->index});
         put(out, (entry){ENTRY_BRANCH, site->address + site->size - 1 - site->function, sample->missed, 0,
                          sample->executed});

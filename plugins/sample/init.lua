@@ -32,18 +32,23 @@ end
 
 --- What limits the trust in this profile.
 ---@param recordings sample.Recording[]
----@param count integer
+---@param tally sample.Tally
 ---@return string[]
-local function notes_on(recordings, count)
-  local notes, lost, signal = {}, 0, nil
+local function notes_on(recordings, tally)
+  local notes, lost, signal, count, unseen = {}, 0, nil, tally.count, -tally.weight / 1e9
   for _, recording in ipairs(recordings) do
+    unseen = unseen + (recording.seconds or 0) - recording.in_probes / 1e9
     lost, signal = lost + recording.lost, signal or recording.signal
   end
   notes[#notes + 1] = count < FEWEST_SAMPLES and "the run was too short to sample; give it a larger input" or nil
   notes[#notes + 1] = signal and ("the profile is partial: signal %d ended the program"):format(signal) or nil
   notes[#notes + 1] = lost > count / 100 and ("%d samples were lost; lower --frequency"):format(lost) or nil
-  notes[#notes + 1] = not recordings[1].kernel and "time in the kernel is left out, as this user may not sample it"
-    or nil
+  if count >= FEWEST_SAMPLES and unseen > math.max(0.1, 0.2 * tally.weight / 1e9) then
+    notes[#notes + 1] = ("the shares leave out %.1f s in which the program %s"):format(
+      unseen,
+      recordings[1].kernel and "waited" or "waited, or ran in the kernel, which this user may not sample"
+    )
+  end
   return notes
 end
 
@@ -67,7 +72,7 @@ local function set_summary(ctx, recordings, tally)
   ctx:set("categories", shares)
   ctx:set("too_short", tally.count < FEWEST_SAMPLES)
   ctx:set("partial", partial)
-  ctx:set("notes", notes_on(recordings, tally.count))
+  ctx:set("notes", notes_on(recordings, tally))
 end
 
 ---@param ctx bina.Context

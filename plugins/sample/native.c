@@ -22,8 +22,9 @@ static int new_sampler(lua_State *L) {
     lua_getfield(L, 1, "frequency");
     lua_getfield(L, 1, "stack_size");
     lua_getfield(L, 1, "timer");
-    bina_sample_options options = {(unsigned)lua_tointeger(L, -3), (unsigned)lua_tointeger(L, -2),
-                                   lua_toboolean(L, -1)};
+    lua_getfield(L, 1, "faults");
+    bina_sample_options options = {(unsigned)lua_tointeger(L, -4), (unsigned)lua_tointeger(L, -3), lua_toboolean(L, -2),
+                                   (unsigned)lua_tointeger(L, -1)};
     bina_sampler **sampler = lua_newuserdatauv(L, sizeof *sampler, 0);
     if (!(*sampler = bina_sampler_new(&options))) return luaL_error(L, "out of memory");
     luaL_setmetatable(L, SAMPLER_TYPE);

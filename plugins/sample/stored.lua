@@ -16,6 +16,7 @@ local FORMAT = 1
 ---@field stacks integer[][]
 ---@field event string? what perf counted, if it was not time
 ---@field rank integer?
+---@field seconds number? of wall time
 ---@field signal integer? the one that ended the program
 ---@field open (fun(path: string): bina.Binary?)?
 
@@ -23,24 +24,32 @@ local FORMAT = 1
 ---@param recording sample.Recording?
 ---@param problem string?
 function stored.save(part, recording, problem)
-  recording = bina.check(recording, problem and "cannot sample: " .. problem)
+  stored.save_as("sample", part, (bina.check(recording, problem and "cannot sample: " .. problem)))
+end
+
+---@param name string
+---@param part bina.Part
+---@param recording sample.Recording
+function stored.save_as(name, part, recording)
   for _, path in ipairs(recording.objects) do
     if path:find("^/") then
       part:keep(path)
     end
   end
   recording.format = FORMAT
-  part:store("sample", recording)
+  part:store(name, recording)
 end
 
 ---@param part bina.Part
+---@param name? string
 ---@return sample.Recording
-function stored.load(part)
-  local recording = part:load("sample")
+function stored.load(part, name)
+  name = name or "sample"
+  local recording = part:load(name)
   if type(recording) ~= "table" or recording.format ~= FORMAT then
-    bina.fail("%s is not in a format that this bina knows; a newer one may", part:file("sample.json"))
+    bina.fail("%s is not in a format that this bina knows; a newer one may", part:file(name .. ".json"))
   end
-  recording.rank = part.rank
+  recording.rank, recording.seconds = part.rank, part.seconds
   recording.signal = part.status and part.status > 128 and part.status - 128 or nil
   recording.open = function(path)
     return part:has_copy(path) and part:open(path) or nil

@@ -22,13 +22,21 @@ local APPLICATIONS = {
   },
 }
 
-local runs = 0
+local RUNS = 5
 
-local function records_of(module, program)
-  runs = runs + 1
-  local folder = support.path("run" .. runs)
-  support.output(("OMP_NUM_THREADS=1 %s -m %s -o %s -- %s"):format(support.bina, module, folder, program))
-  return bina.json.decode(support.read(("%s/%s.json"):format(folder, module)))
+--- The records of some runs of each { module, program }, added up. They take turns, since the machine's speed drifts.
+local function records_of(name, ...)
+  local records = {}
+  for _ = 1, RUNS do
+    for i, job in ipairs({ ... }) do
+      local folder = support.path(name .. i)
+      support.output(("OMP_NUM_THREADS=1 %s -m %s -o %s -- %s"):format(support.bina, job[1], folder, job[2]))
+    end
+  end
+  for i, job in ipairs({ ... }) do
+    records[i] = support.json({ "-m", job[1], "--merge", support.path(name .. i) })
+  end
+  return table.unpack(records)
 end
 
 --- A whole run is too noisy to show 2%, so a fix is measured by the sampled time of its own function.
@@ -48,8 +56,13 @@ for _, application in ipairs(APPLICATIONS) do
     end
   end
   local program = support.build(source, flags)
-  local diagnosis = records_of("diagnose", program)
-  local before, after = records_of("sample", program), records_of("sample", support.build(source, flags .. fixes))
+  local twin = support.build(source, flags .. fixes)
+  local diagnosis, before, after = records_of(
+    bina.sys.basename(source),
+    { "diagnose", program },
+    { "sample", program },
+    { "sample", twin }
+  )
   for _, name in ipairs(bina.keys(faults)) do
     local found = {}
     for _, finding in ipairs(diagnosis.findings) do

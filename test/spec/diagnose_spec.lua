@@ -48,6 +48,20 @@ describe("diagnose", function()
     assert.truthy(support.find(support.json({ "-m", "decan", folder }).loops, "function", "tight"))
   end)
 
+  it("finds a serial first touch and a branch without a pattern, and neither in their twins", function()
+    local program = support.build("cqa/threads.c", "-O2 -g -fopenmp")
+    local function findings_of(name, ...)
+      local env = { HWLOC_SYNTHETIC = "numa:2 core:2 pu:1", OMP_WAIT_POLICY = "passive" }
+      support.cli({ "-o", support.path(name), "--no-report", "--", program, env = env, ... })
+      return support.json({ "-m", "diagnose", support.path(name) }).findings
+    end
+    local serial = findings_of("serial")
+    assert.near(20, support.find(serial, "id", "serial-first-touch").line, 1)
+    assert.equal("unpredictable-branch", support.find(serial, "function", "by_coin").id)
+    assert.is_nil(support.find(serial, "function", "by_turns"))
+    assert.is_nil(support.find(findings_of("parallel", "parallel"), "id", "serial-first-touch"))
+  end)
+
   it("says when a run is too short to judge", function()
     local result, records = diagnose("true", "true")
     assert.equal(0, result.status)
@@ -59,12 +73,12 @@ describe("what a fix saves", function()
   local savings, review = require("diagnose.savings"), require("cqa.review")
 
   --- The findings about a loop of pic that took half the run, at so many cycles an iteration.
-  local function judged(name, cycles, seen, trips)
+  local function judged(name, cycles, seen, trips, overlap)
     local binary = bina.open(support.build("cqa/pic.c", "-O3 -g -fopenmp -lm"))
     local loop = binary:func(name):loops({ innermost = true })()
     local estimate = require("cqa.analysis").new(require("cqa.uarch").load("zen3")):loop(loop)
     local hot = { loop = loop, object = "pic", share = 0.5, cycles = cycles, estimate = estimate, seen = seen or {} }
-    hot.entries, hot.iterations = 1, trips or 1000
+    hot.entries, hot.iterations, hot.overlap = 1, trips or 1000, overlap
     return (savings.of(hot, review.wanted({ confidence_levels = "all" }), {}))
   end
 
@@ -79,6 +93,29 @@ describe("what a fix saves", function()
     local findings = judged("smooth", 40, seen)
     assert.same({ 1, "loop-order", "misses" }, { #findings, findings[1].id, findings[1].seen })
     assert.near(0.475, findings[1].saves, 0.005)
+  end)
+
+  it("does not advise `restrict` for arrays that overlapped", function()
+    assert.equal("maybe-alias", judged("update_e", 4)[1].id)
+    assert.is_nil(support.find(judged("update_e", 4, {}, nil, true), "id", "maybe-alias"))
+  end)
+
+  it("is added up over the loops that one change mends", function()
+    local function finding(id, fix, line, data)
+      local at = { file = "a.c", line = line }
+      return { id = id, fix = fix, at = at, data = data, object = "a", saves = 0.1, share = 0.2, gain = 2, basis = "" }
+    end
+    local merged = savings.merge({
+      finding("not-vectorized", "build with -O3, or", 1),
+      finding("strided-access", "", 2, "v"),
+      finding("not-vectorized", "build with -O3", 3),
+      finding("strided-access", "", 4, "v"),
+      finding("strided-access", "", 5, "w"),
+      finding("spills", "", 6),
+      finding("spills", "", 6),
+    })
+    assert.same({ 0.2, 0.2, 0.1, 0.2 }, support.list(bina.each(merged), "saves"))
+    assert.same({ { "a.c:3" }, {} }, { merged[1].also, merged[4].also })
   end)
 
   it("blames false sharing, and not the atomic instruction, for the gap to the model", function()

@@ -50,6 +50,17 @@ describe("the manual", function()
   end
 end)
 
+describe("the table for users of other tools", function()
+  it("has commands that work, one after another", function()
+    local lines = {}
+    for command in support.read("doc/other-tools.md"):gmatch("| `(bina [^`]*)` |\n") do
+      lines[#lines + 1] = command
+    end
+    assert.is_true(#lines > 25)
+    in_fresh_folder("example.sh", table.concat(lines, "\n"), ". ./example.sh")
+  end)
+end)
+
 describe("the example script", function()
   for name, expected in pairs({
     mnemonics = "%d+  mov\n",

@@ -14,6 +14,7 @@ typedef struct bina_sample_options {
     unsigned frequency;  /* samples for each second of CPU time: 499 */
     unsigned stack_size; /* how many bytes of stack a sample takes: 16384 */
     bool timer;          /* stop threads on a timer, as it does anyway where perf_event_open is forbidden */
+    unsigned faults;     /* sample every so many page faults, and not the clock; these take no time */
 } bina_sample_options;
 
 typedef struct bina_sample_frame {

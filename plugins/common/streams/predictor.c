@@ -1,6 +1,6 @@
 /* Counts alone cannot tell a branch that alternates from one that follows a coin. So short bursts of the run go
  * through a small TAGE predictor: the longest history that has been seen before decides. */
-#include "profile.h"
+#include "predictor.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -65,7 +65,7 @@ static void note_outcome(predictor *p, const bina_site *site, bool taken) {
         p->capacity = capacity;
     }
     branch_sample *sample = &p->samples[site->index];
-    *sample = (branch_sample){site, NULL, sample->executed + 1, sample->missed + !right};
+    *sample = (branch_sample){site, NULL, sample->executed + 1, sample->taken + taken, sample->missed + !right};
 }
 
 static void *start_thread(void *self, const bina_thread *thread) {
@@ -92,7 +92,7 @@ static void end_thread(void *self, void *state, const bina_thread *thread) {
     size_t count = 0;
     for (size_t i = 0; i < p->capacity; i++) {
         p->samples[i].thread = thread;
-        if (p->samples[i].missed) p->samples[count++] = p->samples[i];
+        if (p->samples[i].executed) p->samples[count++] = p->samples[i];
     }
     pthread_mutex_lock(&all->lock);
     branch_sample *grown = count ? realloc(all->at, (all->count + count) * sizeof *grown) : NULL;

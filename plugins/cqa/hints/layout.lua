@@ -153,7 +153,9 @@ void f(int n, double *restrict x, const double *restrict vx, double dt) {
       local stream, names, first = sparse[1], site:names(sparse)
       local stride = math.abs(stream.stride --[[@as integer]])
       local is_column = stride / #stream.accesses > 512
-      local core = site.cause == "stride" and not site.shape.carried[1] and site:cycles_vectorized() or site.cycles
+      local widens = site.cause == "stride" and not site.shape.carried[1]
+      local core = widens and site:cycles_vectorized() or site.cycles
+      local flag = widens and not site.build:vectorizes() and site.build:clause("; then build with %s", { gcc = "-O3" })
       return {
         why = ("%s by %d B in each iteration, of which it uses %d%s"):format(
           names and names .. " advances" or "its accesses advance",
@@ -161,10 +163,13 @@ void f(int n, double *restrict x, const double *restrict vx, double dt) {
           Site.used_bytes(stream),
           members_text(site, stream)
         ),
-        fix = is_column
+        fix = (
+          is_column
             and "store the array with its indices in the other order, or copy the column once if it is used often"
+          or site.build.fortran and "make this loop's index the array's first, or keep one array for each component"
           or "keep one array for each field (a structure of arrays), or move the fields "
-            .. "that it uses to an array of their own",
+            .. "that it uses to an array of their own"
+        ) .. (flag or ""),
         before = site.estimate.levels.L2,
         cycles = cycles_moving(site, "L2", core, function(each)
           return type(each.stride) == "number" and Site.used_bytes(each) or 64

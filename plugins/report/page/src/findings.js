@@ -23,6 +23,7 @@ export function findingCard(report, finding) {
   const facts = [
     ["Why", finding.why],
     ["Seen", finding.seen],
+    ["Also at", finding.also?.join(", ")],
     ["Fix", finding.fix],
     ["Gain", gain],
   ].filter(([, text]) => text);
