@@ -31,7 +31,7 @@ local encodings = {}
 ---@field sibling? calibrate.Form of a memory form: the same opcode on registers
 
 local PREFIXES, ESCAPES = { [0] = "", "\x66", "\xf3", "\xf2" }, { [0] = "", "\x0f", "\x0f\x38", "\x0f\x3a" }
-local IMMEDIATE = "\3\0\0\0\0\0\0\0" -- not 1, a special shift; odd, since the low half of a register is cheap to extract
+local IMMEDIATE = "\3\0\0\0\0\0\0\0" -- a shift by 1 and the extract of a low half are special
 local RSI, NO_INDEX = 6, 4
 
 ---@param op calibrate.Opcode

@@ -9,7 +9,8 @@ for number = 15, 0, -1 do
   VECTORS[#VECTORS + 1] = "zmm" .. number
 end
 
-local LINE, CELL_LINES = 64, 4 -- of loads, and as many of stores
+local LINE, LOAD_LINES, FIRST_STORE_LINE, STORE_LINES = 64, 4, 8, 16
+local BELOW_RED_ZONE = -256
 
 ---@class decan.Editor
 ---@field loop bina.Loop
@@ -21,6 +22,7 @@ local LINE, CELL_LINES = 64, 4 -- of loads, and as many of stores
 ---@field written table<string, true>
 ---@field read table<string, true>
 ---@field uses_avx boolean
+---@field has_wide_accesses boolean some access may cross a line
 ---@field cell_count integer
 local Editor = {}
 Editor.__index = Editor
@@ -29,6 +31,21 @@ Editor.__index = Editor
 ---@return integer
 function Editor.cells_of(binary)
   return assert(binary:sections()()).address & ~4095
+end
+
+---@param insn bina.Instruction
+---@return boolean
+local function has_lanes(insn)
+  return insn.class == "gather" or insn.class == "scatter"
+end
+
+--- Whether it moves half a line or more, and need not be aligned.
+---@param insn bina.Instruction
+---@return boolean
+function Editor.may_split(insn)
+  local memory, name = slices.memory_of(insn), insn.mnemonic
+  local is_aligned = name:find("mova") or name:find("dqa") or name:find("movnt") or has_lanes(insn)
+  return memory ~= nil and memory.size >= LINE // 2 and not is_aligned and not memory.address
 end
 
 --- The memory operand of an access to the program's data. Slots of the frame do not count.
@@ -70,12 +87,16 @@ function Editor.new(loop, nest)
     self.read[register] = true
   end
   self.uses_avx = loop:count({ mnemonic = "v*" }) > 0
+  self.has_wide_accesses = false
+  for insn in loop:instructions() do
+    self.has_wide_accesses = self.has_wide_accesses or self:access(insn) ~= nil and Editor.may_split(insn)
+  end
   local slice = slices.of(loop, nest)
   self.addresses = slice(function()
     return true
   end)
   self.control = slice(function(insn)
-    local stays = insn.class == "gather" or insn.class == "scatter" or insn.class == "div" and not insn.float
+    local stays = insn.class == "div" and not insn.float
     return stays or not self:access(insn) or insn.stores and self.addresses.kept[insn] ~= nil
   end)
   find_carried(self)
@@ -159,8 +180,8 @@ function Editor:load_only(insn)
   local wants_vector = insn.simd and memory.size >= 4
   local register = result and is_vector(result.register) == wants_vector and result.register
     or first_outside(wants_vector and VECTORS or GENERAL, self.addresses.registers, self.read, self.written)
-  if insn.masked or insn.class == "gather" or insn.class == "scatter" then
-    return nil
+  if insn.masked then -- it stays, or it would touch lanes that it must not; but it waits for no earlier result
+    return result and result.read and not memory.address and self:zero(result.register) .. insn.bytes or nil
   elseif not register then
     return self:encode(insn, 0, "prefetcht0", {
       size = 1,
@@ -196,15 +217,35 @@ function Editor:without_memory(insn)
   return self:delete(insn)
 end
 
---- The same instruction on a fixed cell in L1. Loads and stores have separate cells, so that none waits for another.
+--- Cells are out of an index's reach, so every lane goes to one place on the stack.
+---@param self decan.Editor
 ---@param insn bina.Instruction
+---@param memory bina.Operand
 ---@return string?
-function Editor:to_cell(insn)
+local function lanes_to_stack(self, insn, memory)
+  local index = first_outside({ memory.index, table.unpack(VECTORS) }, self.control.registers) --[[@as string]]
+  local place = { base = "rsp", index = index, scale = 1, displacement = memory.written and BELOW_RED_ZONE or 0 }
+  local bytes = index and native.with_operand(insn.address, insn.bytes, place)
+  return bytes and self:zero(index) .. bytes
+end
+
+--- The same instruction on a fixed cell in L1. Loads and stores have separate cells, so that none waits for another.
+--- Neighbouring loads use other banks, and stores share a line only if their displacements do.
+---@param insn bina.Instruction
+---@param split? boolean across two lines
+---@return string?
+function Editor:to_cell(insn, split)
   local memory = assert(slices.memory_of(insn))
+  if has_lanes(insn) then
+    return lanes_to_stack(self, insn, memory)
+  end
   self.cell_count = self.cell_count + 1
-  local within = memory.size <= LINE // 2 and self.cell_count % 2 * LINE // 2 or 0 -- so that neighbours use other banks
-  local loaded = { address = self.cells + LINE * (self.cell_count % CELL_LINES) + within, size = memory.size }
-  local stored = { address = self.cells + LINE * (CELL_LINES + self.cell_count // 8 % CELL_LINES), size = memory.size }
+  local from = LINE * (self.cell_count % LOAD_LINES) + (memory.size <= LINE // 2 and self.cell_count % 2 * LINE // 2 or 0)
+  local to = LINE * FIRST_STORE_LINE + (memory.displacement or 0) % (LINE * STORE_LINES) // memory.size * memory.size
+  local function cell(offset)
+    return { address = self.cells + (split and offset // LINE * LINE + LINE - 16 or offset), size = memory.size }
+  end
+  local loaded, stored = cell(from), cell(to)
   if not (memory.read and memory.written) or insn.atomic then
     return native.with_operand(insn.address, insn.bytes, memory.written and stored or loaded)
   end

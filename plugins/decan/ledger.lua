@@ -1,12 +1,15 @@
 -- Reads what the probes left in a loop's counters. plugins/decan/probe/probe.h has the layout.
-local ledger = { ENTRY = 0, STOP = 1, GAP = 2, ITERATIONS = 3, MOST_VARIANTS = 48 }
+local ledger = { ENTRY = 0, STOP = 1, GAP = 2, ITERATIONS = 3, MARK = 4, ACCESS = 5, MOST_VARIANTS = 48 }
 
-local TIME, SAMPLE_COUNT, FIRST_SAMPLE, SAMPLES, STATE_WORDS = 4, 5, 6, 3, 17
-local SAMPLE_FIELDS = { "entries", "iterations", "elsewhere", "real_before", "real_after", "megacycle", "denormals" }
-local SAMPLE_WORDS = #SAMPLE_FIELDS + 3 * ledger.MOST_VARIANTS
+local TIME, SAMPLE_COUNT, FIRST_SAMPLE, SAMPLES, STATE_WORDS = 6, 7, 8, 3, 17
+local SAMPLE_FIELDS = { "entries", "iterations", "elsewhere", "real_before", "real_after", "megacycle", "denormals", "burst_iterations", "wide_accesses", "split_accesses" }
+local TIMING_WORDS = 4
+local SAMPLE_WORDS = #SAMPLE_FIELDS + TIMING_WORDS * ledger.MOST_VARIANTS
 local OUTCOMES = { "timed", "it crashed", "it took too long", "it went another way", "no child could be made" }
 
 ledger.WORDS = FIRST_SAMPLE + SAMPLES * SAMPLE_WORDS + STATE_WORDS
+
+---@alias decan.Timing { outcome: string?, best: integer, median: integer, burst: integer }
 
 --- Times are ticks of the time-stamp counter.
 ---@class decan.Sample
@@ -17,7 +20,10 @@ ledger.WORDS = FIRST_SAMPLE + SAMPLES * SAMPLE_WORDS + STATE_WORDS
 ---@field real_after integer
 ---@field megacycle integer
 ---@field denormals integer
----@field timings { outcome: string?, best: integer, median: integer }[] the counting version's, then each variant's
+---@field burst_iterations integer
+---@field wide_accesses integer
+---@field split_accesses integer
+---@field timings decan.Timing[] the counting version's, then each variant's
 
 ---@param word fun(index: integer): integer
 ---@param first integer
@@ -31,8 +37,8 @@ local function read_sample(word, first, variant_count)
   end
   sample.timings = {}
   for i = 0, variant_count do
-    local at = first + #SAMPLE_FIELDS + 3 * i
-    sample.timings[i + 1] = { outcome = OUTCOMES[word(at)], best = word(at + 1), median = word(at + 2) }
+    local at = first + #SAMPLE_FIELDS + TIMING_WORDS * i
+    sample.timings[i + 1] = { outcome = OUTCOMES[word(at)], best = word(at + 1), median = word(at + 2), burst = word(at + 3) }
   end
   return sample
 end

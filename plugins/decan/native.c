@@ -74,6 +74,16 @@ static int encode(lua_State *L) {
     return push_encoded(L, &request, (uint64_t)lua_tointeger(L, 1));
 }
 
+/* A gather keeps the width of its index, and the size of its elements. */
+static void replace_memory(ZydisEncoderOperand *old, ZydisEncoderOperand with) {
+    ZydisRegisterClass lanes = ZydisRegisterGetClass(old->mem.index);
+    if (ZydisRegisterGetClass(with.mem.index) == ZYDIS_REGCLASS_XMM) {
+        with.mem.index = ZydisRegisterEncode(lanes, (uint8_t)ZydisRegisterGetId(with.mem.index));
+        with.mem.size = old->mem.size;
+    }
+    *old = with;
+}
+
 /* with_operand(address, bytes, operand) gives the instruction with that in place of its memory operand, or nothing. */
 static int with_operand(lua_State *L) {
     size_t size;
@@ -89,7 +99,7 @@ static int with_operand(lua_State *L) {
             ZydisEncoderDecodedInstructionToEncoderRequest(&insn, operands, insn.operand_count_visible, &request)))
         return 0;
     for (unsigned i = 0; i < request.operand_count; i++)
-        if (request.operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY) request.operands[i] = operand;
+        if (request.operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY) replace_memory(&request.operands[i], operand);
     if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER) request.evex.broadcast = ZYDIS_BROADCAST_MODE_INVALID;
     return push_encoded(L, &request, (uint64_t)luaL_checkinteger(L, 1));
 }

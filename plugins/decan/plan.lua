@@ -67,6 +67,34 @@ local function place_stops(patch, nest, stop)
   end
 end
 
+--- How many variants after REF are timed in bursts too. The predictor would learn a burst's branches by heart.
+---@param subject decan.Subject
+---@return integer
+local function bursts_of(subject)
+  local list = assert(subject.variants)
+  return (subject.loop.block_count > 1 or list[2].name ~= "DL1") and 0 or list[3].name == "SPLIT" and 2 or 1
+end
+
+--- What the counting version notes: iterations, where bursts start, and how many wide accesses cross a line.
+---@param patch bina.Patch
+---@param subject decan.Subject
+---@param counters bina.Counters
+---@param version integer
+local function place_counts(patch, subject, counters, version)
+  local loop, arg = subject.loop, bina.arg
+  patch:on_iteration(loop, counters:add(ledger.ITERATIONS):only(version))
+  patch:on_iteration(loop, patch:call(PROBES, "on_mark", counters:countdown(ledger.MARK), arg.machine):only(version))
+  for _, variant in ipairs(assert(subject.variants)) do
+    for insn in loop:instructions() do
+      if variant.name == "SPLIT" and variant.edits[insn] and Editor.may_split(insn) then
+        local size = assert(slices.memory_of(insn)).size
+        local probe = patch:call(PROBES, "on_access", counters:countdown(ledger.ACCESS), arg.address, size)
+        patch:before(insn, probe:only(version))
+      end
+    end
+  end
+end
+
 ---@param patch bina.Patch
 ---@param subject decan.Subject
 ---@param number integer
@@ -77,7 +105,8 @@ local function place_probes(patch, subject, number, first)
   local settings = first
     | (#subject.variants + 1) << 8
     | (subject.is_named and 1 or 0) << 16
-    | number << 18
+    | bursts_of(subject) << 17
+    | number << 19
     | frame_of(nest) << 32
   local cells = arg.static(Editor.cells_of(loop.binary))
   patch:on_entry(
@@ -98,7 +127,7 @@ local function place_probes(patch, subject, number, first)
   end
   patch:on_entry(loop, patch:switch(first, last):only(0))
   place_stops(patch, nest, patch:call(PROBES, "on_stop", counters:countdown(ledger.STOP), arg.machine))
-  patch:on_iteration(loop, counters:add(ledger.ITERATIONS):only(first))
+  place_counts(patch, subject, counters, first)
   if siblings then
     patch:on_entry(loop, patch:call(PROBES, "on_return"):only(first))
     patch:on_exit(loop, patch:call(PROBES, "on_leave"):only(first))

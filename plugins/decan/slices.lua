@@ -30,6 +30,16 @@ function slices.is_local(memory, frame)
   return not memory.index and (frame[memory.base] or memory.segment ~= nil)
 end
 
+--- The register that says which lanes are accessed: a mask, or else a vector of signs, which is the second operand of a
+--- move and the third of a gather.
+---@param insn bina.Instruction
+---@return string?
+local function mask_of(insn)
+  local operands = insn.masked and insn.operands or {}
+  local second = operands[2]
+  return second and (second.register or operands[3].register)
+end
+
 ---@param insn bina.Instruction
 ---@param loop bina.Loop
 ---@return decan.Step
@@ -37,6 +47,7 @@ local function step_of(insn, loop)
   local memory, is_inside, class = slices.memory_of(insn), loop:contains(insn), insn.class
   local addressing = { memory and memory.base }
   addressing[#addressing + 1] = memory and memory.index
+  addressing[#addressing + 1] = memory and mask_of(insn)
   return {
     insn = insn,
     reads = insn.reads,
@@ -45,7 +56,7 @@ local function step_of(insn, loop)
     addressing = addressing,
     is_inside = is_inside,
     is_root = insn.flow ~= "next" or class == "stack" or class == "string" or class == "system" or insn.x87,
-    may_trap = class == "div" and not insn.float or insn.masked,
+    may_trap = class == "div" and not insn.float,
   }
 end
 

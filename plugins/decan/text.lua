@@ -4,8 +4,10 @@ local variants = require("decan.variants")
 local percent, name_of = bina.text.percent, bina.text.name
 local text = {}
 
-local ABOUT = { REF = "the loop as it is", FTZ = "denormals flushed to zero" }
-local ORDER = { REF = 0, FTZ = #variants.rules + 1 }
+local QUIETER = 0.85
+
+local ABOUT = { REF = "the loop as it is", FTZ = "denormals flushed to zero", ALIGNED = "all data in L1, and aligned" }
+local ORDER = { REF = 0, ALIGNED = 1.5, FTZ = #variants.rules + 1 }
 for position, rule in ipairs(variants.rules) do
   ABOUT[rule.name], ORDER[rule.name] = rule.about, position
 end
@@ -50,6 +52,10 @@ local function say_measurements(ctx, loop)
     return first < second or first == second and a.name < b.name
   end)
   ctx:table(VARIANT_COLUMNS, rows, "  ")
+  local in_l1 = loop.variants.DL1
+  if in_l1 and not in_l1.failed and in_l1.cycles < QUIETER * in_l1.saturation * loop.cycles then
+    ctx:say("  Another thread shared the core. DL1's cycles are from a quiet moment; the saturations are not.")
+  end
   for _, list in ipairs({ loop.delinquent, loop.arrays }) do
     for _, each in ipairs(ctx.options.all and list or { table.unpack(list, 1, math.min(#list, 3)) }) do
       each.what = each.name and "all accesses to " .. each.name or each.address .. "  " .. each.text

@@ -30,8 +30,27 @@ local function is_work(insn)
   return insn.class ~= "nop" and insn.class ~= "prefetch" and insn.class ~= "fence"
 end
 
+---@param insn bina.Instruction
+---@param editor decan.Editor
+---@param split? boolean
+---@return string?
+local function in_l1(insn, editor, split)
+  local memory = editor:access(insn)
+  return memory and not memory.address and editor:to_cell(insn, split) or nil
+end
+
+--- The probes count on DL1 and SPLIT coming first.
 ---@type decan.Rule[]
 variants.rules = {
+  { name = "DL1", about = "all data in L1", moves_accesses = true, edit = in_l1 },
+  {
+    name = "SPLIT",
+    about = "all data in L1, each vector across two lines",
+    moves_accesses = true,
+    edit = function(insn, editor)
+      return editor.has_wide_accesses and in_l1(insn, editor, Editor.may_split(insn)) or nil
+    end,
+  },
   {
     name = "LS",
     about = "loads and stores alone",
@@ -39,7 +58,7 @@ variants.rules = {
       if not (insn.loads or insn.stores) then
         return is_work(insn) and "" or nil
       end
-      return not insn.stores and insn.class ~= "move" and editor:load_only(insn) or nil
+      return not insn.stores and (insn.class ~= "move" or insn.masked) and editor:load_only(insn) or nil
     end,
   },
   {
@@ -48,16 +67,6 @@ variants.rules = {
     moves_accesses = true,
     edit = function(insn, editor)
       return editor:access(insn) and editor:without_memory(insn) or nil
-    end,
-  },
-  {
-    name = "DL1",
-    about = "all data in L1",
-    moves_accesses = true,
-    edit = function(insn, editor)
-      local memory = editor:access(insn)
-      local can_move = memory and not memory.address and insn.class ~= "gather" and insn.class ~= "scatter"
-      return can_move and editor:to_cell(insn) or nil
     end,
   },
   {
@@ -118,6 +127,7 @@ end
 ---@return table<bina.Instruction, string>
 local function apply(editor, rule)
   local edits = {}
+  editor.cell_count = 0
   for insn in editor.loop:instructions() do
     local is_free = not editor.addresses.kept[insn]
       or rule.moves_accesses and not editor.control.kept[insn] and insn.loads and editor:access(insn)

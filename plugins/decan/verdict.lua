@@ -59,21 +59,50 @@ local function usable(samples)
   return faithful[1] and faithful or timed
 end
 
+---@class decan.Result
+---@field cycles? number
+---@field spread? number
+---@field quiet? number the cycles of its best burst
+---@field failed? string
+
 --- Noise only adds time, so the best pass of all counts. The spread is how far the typical pass lies above that.
 ---@param samples decan.Sample[]
 ---@param index integer
----@return { cycles: number?, spread: number?, failed: string? }
+---@return decan.Result
 local function measure(samples, index)
-  local best, typical, failure = math.huge, {}, nil
+  local best, quiet, typical, failure = math.huge, math.huge, {}, nil
   for _, sample in ipairs(samples) do
     local timing = sample.timings[index]
     if timing.outcome == "timed" then
       best, typical[#typical + 1] = math.min(best, cycles_of(sample, timing.best)), cycles_of(sample, timing.median)
+      quiet = timing.burst > 0 and math.min(quiet, timing.burst * 1e6 / sample.megacycle / sample.burst_iterations) or quiet
     else
       failure = timing.outcome
     end
   end
-  return typical[1] and { cycles = best, spread = median(typical) / math.max(best, 1e-9) - 1 } or { failed = failure }
+  return typical[1] and { cycles = best, quiet = math.min(best, quiet), spread = median(typical) / math.max(best, 1e-9) - 1 }
+    or { failed = failure }
+end
+
+--- The cells of DL1 are aligned and those of SPLIT are not. Real data lies between, by the share of its accesses that
+--- cross a line. Gives the result on aligned cells, where that differs.
+---@param samples decan.Sample[]
+---@param results table<string, decan.Result>
+---@return decan.Result?
+local function weigh_splits(samples, results)
+  local aligned, split, wide, crossing = results.DL1, results.SPLIT, 0, 0
+  results.SPLIT = nil
+  if not (aligned and split and aligned.cycles and split.cycles) then
+    return nil
+  end
+  for _, sample in ipairs(samples) do
+    wide, crossing = wide + sample.wide_accesses, crossing + sample.split_accesses
+  end
+  results.DL1 = { spread = aligned.spread }
+  for _, key in ipairs({ "cycles", "quiet" }) do
+    results.DL1[key] = aligned[key] + math.max(split[key] - aligned[key], 0) * crossing / math.max(wide, 1)
+  end
+  return aligned
 end
 
 local CAUSES = {
@@ -93,7 +122,10 @@ local function explain(saturation)
       cause, least = each, saturation(each[1])
     end
   end
-  if cause then
+  if not cause and saturation("ALIGNED") <= RELIEF then
+    local words = "bound by vectors that cross cache lines: with its arrays aligned it would be %.1fx faster"
+    return "alignment", words:format(1 / math.max(saturation("ALIGNED"), 0.01))
+  elseif cause then
     local stores = cause[1] == "DL1" and saturation("S2L") <= RELIEF and "; its stores cost most" or ""
     return cause[2], cause[3]:format(1 / math.max(least, 0.01)) .. stores
   end
@@ -168,7 +200,7 @@ end
 
 ---@param record table
 ---@param variant { name: string, address: integer?, array: string? }
----@param result { cycles: number?, spread: number?, failed: string? }
+---@param result decan.Result
 ---@param noise number the least impact that counts
 ---@param binary bina.Binary
 local function add_variant(record, variant, result, noise, binary)
@@ -176,7 +208,7 @@ local function add_variant(record, variant, result, noise, binary)
   local insn = variant.address and binary:instruction_at(variant.address)
   if not (insn or variant.array) then
     record.variants[variant.name] = {
-      cycles = result.cycles or bina.null,
+      cycles = result.quiet or bina.null,
       saturation = saturation or bina.null,
       spread = result.spread,
       failed = result.failed,
@@ -208,8 +240,15 @@ function verdict.fill(record, stored, binary)
   local reference = measure(samples, 2)
   local noise = math.max(LEAST_IMPACT, math.min(reference.spread, 3 * LEAST_IMPACT))
   record.cycles, record.samples = reference.cycles, #samples
+  local results = {}
   for i, variant in ipairs(stored.variants) do
-    add_variant(record, variant, measure(samples, i + 1), noise, binary)
+    results[variant.name] = measure(samples, i + 1)
+  end
+  results.ALIGNED = weigh_splits(samples, results)
+  for _, variant in ipairs({ { name = "ALIGNED" }, table.unpack(stored.variants) }) do
+    if results[variant.name] then
+      add_variant(record, variant, results[variant.name], noise, binary)
+    end
   end
   record.variants.FTZ = has_denormals and record.variants.FTZ or nil
   worst_first(record.delinquent)

@@ -1,5 +1,8 @@
 /* Runs one variant in a child that the program cannot see. The first pass only takes the page faults and fills the
- * caches; the passes after it are timed. */
+ * caches; the passes after it are timed.
+ *
+ * A sibling thread can slow a loop by half, and on a shared machine rests only for microseconds. So a variant that needs
+ * no data then goes over the end of the window alone, many times, to meet such a moment. */
 #include "probe.h"
 
 #include <errno.h>
@@ -10,6 +13,7 @@
 enum { MOST_PASSES = 200, FEWEST_PASSES = 3, ENOUGH_TICKS = 10000000, PAGE = 4096 };
 enum { RSP = 4, RBP = 5, REGISTER_WORDS = 18, RED_ZONE = 128, LARGEST_FRAME = 1 << 20 };
 enum { MXCSR_WORD = 6, FLUSH_AND_MASK = 0x9fc0, DENORMAL_FLAGS = 0x12, CELL_WORDS = 64 };
+enum { BURST_ITERATIONS = 8192, BURST_TICKS = 100000000, ACCESSES_SEEN = 1024, LINE = 64 };
 
 bool in_child;
 
@@ -20,6 +24,7 @@ static struct {
     char *saved; /* the rest of the machine, then the stack */
     uint64_t passes, times[MOST_PASSES], total;
     uint64_t left_at, elsewhere;
+    uint64_t bursts_began; /* or 0 */
 } child;
 
 static void *map(size_t size, int kind) {
@@ -50,7 +55,21 @@ static void begin_pass(void) {
     ledger *book = child.what.ledger;
     *child.what.version = (uint8_t)(child.what.settings.first_version + child.what.variant);
     book->iterations = child.left_at = child.elsewhere = 0;
+    book->mark_countdown = UINT64_MAX;
     open_window(book, child.what.length);
+}
+
+static void save_machine(const bina_machine *machine, size_t words) {
+    copy_bytes(child.registers, machine->registers, words * sizeof *child.registers);
+    copy_bytes(child.saved, machine->rest, machine->rest_size);
+    copy_bytes(child.saved + machine->rest_size, frame_start(), child.frame_bytes);
+}
+
+static void repeat_pass(const bina_machine *machine) {
+    copy_bytes(machine->registers, child.registers, sizeof child.registers);
+    copy_bytes(machine->rest, child.saved, machine->rest_size);
+    copy_bytes(frame_start(), child.saved + machine->rest_size, child.frame_bytes);
+    begin_pass();
 }
 
 /* Loads that were sent to the cells find 1.0 there, as a float and as a double. */
@@ -67,13 +86,12 @@ static void start_child(void) {
     /* Garbage must not be slow, nor trap. The unchanged loop keeps the program's ways. */
     if (child.what.variant > REFERENCE) ((uint32_t *)machine->rest)[MXCSR_WORD] |= FLUSH_AND_MASK;
     ((uint32_t *)machine->rest)[MXCSR_WORD] &= ~(uint32_t)DENORMAL_FLAGS;
-    copy_bytes(child.registers, machine->registers, sizeof child.registers);
-    uint64_t to_frame_pointer = child.registers[RBP] - child.registers[RSP], above = child.what.settings.frame;
+    uint64_t to_frame_pointer = machine->registers[RBP] - machine->registers[RSP], above = child.what.settings.frame;
     child.frame_bytes =
         RED_ZONE + (to_frame_pointer < LARGEST_FRAME && to_frame_pointer > above ? to_frame_pointer : above);
     if (!(child.saved = map(machine->rest_size + child.frame_bytes, MAP_PRIVATE))) finish(NO_CHILD);
-    copy_bytes(child.saved, machine->rest, machine->rest_size);
-    copy_bytes(child.saved + machine->rest_size, frame_start(), child.frame_bytes);
+    save_machine(machine, REGISTER_WORDS);
+    child.what.ledger->access_countdown = child.what.variant == COUNTING ? 0 : UINT64_MAX;
     begin_pass();
 }
 
@@ -98,7 +116,8 @@ bool run_in_child(const trial *what, sample *into) {
     int status = 0;
     while (id > 0 && kernel(SYS_wait4, id, (long)&status, (int)__WCLONE, 0, 0) == -EINTR) continue;
     if (id > 0) copy_bytes(into, shared, sizeof *into);
-    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM) into->variants[what->variant].outcome = TIMED_OUT;
+    uint64_t *how = &into->variants[what->variant].outcome;
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM && *how != TIMED) *how = TIMED_OUT;
     return false;
 }
 
@@ -122,28 +141,68 @@ static void check_course(uint64_t entries, uint64_t now) {
     if (result->entries != entries || child.what.machine->registers[RSP] != child.registers[RSP]) finish(DIVERGED);
 }
 
+/* One pass of the counting version stops where the bursts are to start. */
+static void seek_mark(const bina_machine *machine) {
+    sample *result = child.result;
+    result->variants[child.what.variant].outcome = TIMED;
+    result->burst_iterations = result->iterations < BURST_ITERATIONS ? result->iterations : BURST_ITERATIONS;
+    repeat_pass(machine);
+    *child.what.version = (uint8_t)child.what.settings.first_version;
+    child.what.ledger->mark_countdown = result->iterations - result->burst_iterations;
+}
+
+/* The state at the loop's header will do for an entry, so only the program counter stays. */
+PROBE void on_mark(uint64_t *countdown, const bina_machine *machine) {
+    (void)countdown;
+    ledger *book = child.what.ledger;
+    if (machine->registers[RSP] != child.registers[RSP]) finish(TIMED);
+    save_machine(machine, REGISTER_WORDS - 1);
+    child.what.length = book->entry_countdown + 1;
+    child.bursts_began = ticks();
+    book->last_time = 0;
+    repeat_pass(machine);
+}
+
+static void end_burst(uint64_t time, uint64_t now) {
+    uint64_t *best = &child.result->variants[child.what.variant].burst;
+    if (!*best || time < *best) *best = time;
+    if (now - child.bursts_began < BURST_TICKS) return repeat_pass(child.what.machine);
+    uint64_t megacycle = ticks_of_megacycle();
+    if (megacycle < child.result->megacycle) child.result->megacycle = megacycle;
+    finish(TIMED);
+}
+
+static void end_passes(const bina_machine *machine) {
+    sample *result = child.result;
+    const uint64_t variant = child.what.variant;
+    result->variants[variant].best = child.times[0];
+    result->variants[variant].median = child.times[child.passes / 2];
+    if (variant == REFERENCE) {
+        result->megacycle = ticks_of_megacycle();
+        result->denormals = ((const uint32_t *)machine->rest)[MXCSR_WORD] & DENORMAL_FLAGS;
+    }
+    if (variant < IN_L1 || variant >= (uint64_t)IN_L1 + child.what.settings.bursts || result->elsewhere) finish(TIMED);
+    seek_mark(machine);
+}
+
 void end_pass(ledger *book, const bina_machine *machine, uint64_t now, bool at_entry) {
     if (book != child.what.ledger) return;
     child.what.machine = machine;
     const uint64_t time = time_of_window(book, now);
+    if (child.bursts_began) return end_burst(time, now);
+    if (child.result->variants[child.what.variant].outcome == TIMED) finish(TIMED); /* it has missed the mark */
     check_course(entries_of_window(book, child.what.length, at_entry), now);
     if (child.passes) keep_time(time);
     bool enough = child.total >= ENOUGH_TICKS && (child.passes >= FEWEST_PASSES || child.total >= 10ull * ENOUGH_TICKS);
-    if (child.passes == MOST_PASSES || enough || (child.passes == FEWEST_PASSES && child.what.variant == COUNTING)) {
-        timing *result = &child.result->variants[child.what.variant];
-        result->best = child.times[0];
-        result->median = child.times[child.passes / 2];
-        if (child.what.variant == REFERENCE) {
-            child.result->megacycle = ticks_of_megacycle();
-            child.result->denormals = ((const uint32_t *)machine->rest)[MXCSR_WORD] & DENORMAL_FLAGS;
-        }
-        finish(TIMED);
-    }
+    if (child.passes == MOST_PASSES || enough || (child.passes == FEWEST_PASSES && child.what.variant == COUNTING))
+        return end_passes(machine);
     child.passes++;
-    copy_bytes(machine->registers, child.registers, sizeof child.registers);
-    copy_bytes(machine->rest, child.saved, machine->rest_size);
-    copy_bytes(frame_start(), child.saved + machine->rest_size, child.frame_bytes);
-    begin_pass();
+    repeat_pass(machine);
+}
+
+PROBE void on_access(uint64_t *countdown, uint64_t address, uint64_t size) {
+    child.result->split_accesses += address % LINE + size > LINE;
+    *countdown = ++child.result->wide_accesses < ACCESSES_SEEN ? 0 : UINT64_MAX;
 }
 
 /* These two are in the counting version alone, where the nest has other loops. */

@@ -16,12 +16,13 @@
 /* plugins/decan/ledger.lua reads these, so keep the two alike. Times are ticks of the time-stamp counter. */
 enum { MOST_VARIANTS = 48, SAMPLES = 3 };
 enum { PREEMPTIBLE = 1000000 };
-enum { COUNTING, REFERENCE }; /* the first two variants */
+enum { COUNTING, REFERENCE, IN_L1, SPLIT }; /* the first variants; `bursts` says which of the last two there are */
 
 typedef enum { NOT_RUN, TIMED, CRASHED, TIMED_OUT, DIVERGED, NO_CHILD } outcome;
 
 typedef struct timing {
     uint64_t outcome, best, median;
+    uint64_t burst; /* the best of many passes over the last `burst_iterations` alone, or 0 */
 } timing;
 
 typedef struct sample {
@@ -30,12 +31,14 @@ typedef struct sample {
     uint64_t real_before, real_after; /* of as many entries in the program itself, or 0 */
     uint64_t megacycle;
     uint64_t denormals; /* the unchanged loop met some */
+    uint64_t burst_iterations;
+    uint64_t wide_accesses, split_accesses; /* of the first few: how many there were, and how many crossed a line */
     timing variants[MOST_VARIANTS];
 } sample;
 
 /* One loop's counters in one thread. */
 typedef struct ledger {
-    uint64_t entry_countdown, stop_countdown, gap_countdown, iterations;
+    uint64_t entry_countdown, stop_countdown, gap_countdown, iterations, mark_countdown, access_countdown;
     uint64_t time; /* an estimate of all that was spent in the loop */
     uint64_t sample_count;
     sample samples[SAMPLES];
@@ -51,8 +54,9 @@ typedef struct ledger {
 
 /* One constant from plugins/decan/plan.lua. */
 typedef struct settings {
-    uint64_t first_version : 8, variant_count : 8, is_named : 2;
-    uint64_t loop : 14;  /* its number in the run */
+    uint64_t first_version : 8, variant_count : 8, is_named : 1;
+    uint64_t bursts : 2; /* how many variants after REFERENCE need no data, and so are timed in bursts too */
+    uint64_t loop : 13;  /* its number in the run */
     uint64_t frame : 32; /* the bytes above the stack pointer that the nest may change */
 } settings;
 

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 enum {
-    MOST_LOOPS = 1 << 14,
+    MOST_LOOPS = 1 << 13,
     MOST_UNNAMED = 8,
     FIRST_TARGET = 6000000,   /* ticks: how long a window should be, at first */
     LONGEST_TARGET = 1 << 29, /* it grows while the children seem to find the data in the caches */
@@ -47,6 +47,7 @@ static bool agrees(uint64_t child, uint64_t real) { return 100 * child > 85 * re
 static bool take_sample(trial *what, sample *into, bool insists) {
     ledger *book = what->ledger;
     for (what->variant = 0; what->variant < what->settings.variant_count; what->variant++) {
+        if (what->variant == SPLIT && what->settings.bursts > 1 && !into->split_accesses) continue;
         if (run_in_child(what, into)) return true;
         if (what->variant > REFERENCE) continue;
         into->real_before = into->entries * book->per_entry / 256;
