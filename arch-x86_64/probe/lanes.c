@@ -75,5 +75,5 @@ void x86_store_lanes(emitter *e, unsigned word, const bina_op *op, const bina_op
     }
     if (!lanes.index_size) return;
     word += mask_words(lanes, operand->size);
-    store_vector(e, operand->index, op->encoding == BINA_EVEX ? 64 : 32, at(e->cursor, 8 * (int32_t)word));
+    store_vector(e, operand->index, 8 * index_words(lanes), at(e->cursor, 8 * (int32_t)word));
 }

@@ -34,6 +34,7 @@ static void write_segment(thread *self) {
 /* Waits until bina has at most `allowed` of the closed segments left to read. */
 static void await_drain(thread *self, uint32_t allowed) {
     slot_header *slot = &self->slot;
+    slot->wanted = slot->closed - allowed;
     for (uint32_t drained; slot->closed - (drained = slot->drained) > allowed;) {
         slot->waiting = true;
         bool listens = await_change(self, &slot->drained, drained);
@@ -42,7 +43,8 @@ static void await_drain(thread *self, uint32_t allowed) {
     }
 }
 
-static void close_segment(thread *self, uint32_t allowed) {
+/* Waking a thread costs as much as tracing a tenth of a chunk, so each side wakes the other only for several. */
+static void close_segment(thread *self, bool drain_all) {
     slot_header *slot = &self->slot;
     if (self->process->alone) {
         write_segment(self);
@@ -50,9 +52,9 @@ static void close_segment(thread *self, uint32_t allowed) {
         return;
     }
     slot->segments[slot->closed % RING_CHUNKS].end = (uint32_t)(slot->cursor - slot->ring_address);
-    slot->closed++;
-    ring_bell(self->process->control);
-    await_drain(self, allowed);
+    uint32_t unread = ++slot->closed - slot->drained;
+    if (drain_all || unread >= RING_CHUNKS - SPARE_CHUNKS) ring_bell(self->process->control);
+    if (drain_all || unread == RING_CHUNKS) await_drain(self, drain_all ? 0 : SPARE_CHUNKS);
 }
 
 void flush_stream(thread *self) {
@@ -60,13 +62,13 @@ void flush_stream(thread *self) {
     uint64_t chunk = (self->limit - slot->ring_address) / CHUNK_BYTES;
     bool burst_ends = self->process->control->burst_chunks && --slot->burst <= 0;
     if (burst_ends) slot->version = 0;
-    close_segment(self, RING_CHUNKS - 1);
+    close_segment(self, false);
     open_chunk(self, self->process->alone ? 0 : (chunk + 1) % RING_CHUNKS, burst_ends);
 }
 
 /* Gives away all that was recorded, and continues at an earlier cursor. */
 void rewind_stream(thread *self, uint64_t cursor, uint64_t limit) {
-    close_segment(self, 0);
+    close_segment(self, true);
     open_segment(self, cursor, limit, false);
 }
 

@@ -21,7 +21,10 @@ typedef struct lane_layout {
     uint8_t index_size, scale; /* 0 without indices */
 } lane_layout;
 
-enum { INDEX_WORDS = 8 };
+/* Indices are stored as half a 64-byte register, or a whole one. */
+static inline unsigned index_words(lane_layout lanes) {
+    return !lanes.index_size ? 0 : lanes.count * lanes.index_size > 32 ? 8 : 4;
+}
 
 static inline unsigned mask_words(lane_layout lanes, unsigned element_size) {
     return lanes.mask == MASK_SIGNS ? (lanes.count * element_size + 7) / 8 : 1;

@@ -36,8 +36,8 @@ typedef struct manifest {
 } manifest;
 
 typedef struct stored_site {
-    uint32_t address, block, function;
-    uint32_t detail; /* the first access, or the tag */
+    uint32_t address, block, function, loop; /* BINA_NONE outside loops */
+    uint32_t detail;                         /* the first access, or the tag */
     uint16_t size, insn_count;
     uint8_t kind, flags, access_count;
     uint16_t stack_loads, stack_stores;

@@ -55,7 +55,11 @@ const char *refusal(const elf_file *file, bool in_run) {
 
 uint32_t add_site(rewrite *job, stored_site site, const bina_cfg *cfg, uint32_t insn) {
     site.address = (uint32_t)(cfg->insns[insn].address - job->manifest.low);
-    site.block = (uint32_t)(cfg->blocks[cfg->insns[insn].block].address - job->manifest.low);
+    const bina_block *block = &cfg->blocks[cfg->insns[insn].block];
+    site.block = (uint32_t)(block->address - job->manifest.low);
+    site.loop = block->loop == BINA_NONE
+                    ? BINA_NONE
+                    : (uint32_t)(cfg->blocks[cfg->loops[block->loop].header].address - job->manifest.low);
     site.function = (uint32_t)(cfg->function->address - job->manifest.low);
     return (uint32_t)(BUFFER_ADD(&job->tables[TABLE_SITES], site) / sizeof site);
 }

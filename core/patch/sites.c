@@ -197,7 +197,7 @@ static uint32_t describe_site(mover *m, uint32_t first) {
     m->site.words = 1 + site.access_count * (m->site.kind == BINA_SITE_STRING ? 2 : 1);
     if (m->site.kind == BINA_SITE_VECTOR) {
         const stored_access *access = (const stored_access *)accesses->at + site.detail;
-        m->site.words += mask_words(lanes, access->size) + (lanes.index_size ? INDEX_WORDS : 0);
+        m->site.words += mask_words(lanes, access->size) + index_words(lanes);
     }
     bool is_empty = !site.access_count && !site.stack_loads && !site.stack_stores;
     if (is_empty && m->job->plan->wants.skips_empty) return BINA_NONE;

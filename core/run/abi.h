@@ -20,8 +20,9 @@ enum {
     MAX_LIFE_CALLS = 8,
     MAX_VALUES = 63, /* of one event */
 
-    RING_CHUNKS = 4,
-    CHUNK_BYTES = 1 << 20,
+    RING_CHUNKS = 8,
+    SPARE_CHUNKS = 2, /* keep one side busy while the other wakes */
+    CHUNK_BYTES = 1 << 19,
     CHUNK_ALONE = 1 << 17, /* a program on its own has one chunk of this size */
     CHUNK_SLACK = 8192,    /* probes may write this much between two looks at the limit */
 
@@ -83,7 +84,7 @@ typedef struct {
     _Alignas(64) _Atomic uint32_t closed;
     _Atomic uint32_t opened;
     _Atomic uint32_t drained;
-    _Atomic uint32_t waiting;
+    _Atomic uint32_t waiting, wanted; /* the thread sleeps until `drained` reaches `wanted` */
     ring_segment segments[RING_CHUNKS];
 
     _Atomic uint32_t message;

@@ -33,6 +33,7 @@ static void make_site(void *data) {
                         m->low + stored->address,
                         m->low + stored->block,
                         m->low + stored->function,
+                        stored->loop == BINA_NONE ? 0 : m->low + stored->loop,
                         &owner->public};
     for (unsigned i = 0; i < stored->access_count; i++) {
         const stored_access *access = MANIFEST_TABLE(m, stored_access, TABLE_ACCESSES) + stored->detail + i;
@@ -50,23 +51,38 @@ const bina_site *bina_make_site(const bina_batch *batch, const uint64_t *word) {
     return r.run->sites[r.id];
 }
 
-static bool lane_is_active(lane_layout lanes, const uint64_t *mask, unsigned lane, unsigned size) {
-    if (lanes.mask == MASK_SIGNS) return ((const uint8_t *)mask)[(lane + 1) * size - 1] >> 7;
-    return *mask >> lane & 1;
+/* A bit for each lane. */
+static uint64_t active_lanes(lane_layout lanes, const uint64_t *mask, unsigned size) {
+    uint64_t bits = 0;
+    if (lanes.mask != MASK_SIGNS) return lanes.count < 64 ? *mask & ((1ull << lanes.count) - 1) : *mask;
+    for (const uint8_t *end = (const uint8_t *)mask + lanes.count * size; end > (const uint8_t *)mask; end -= size)
+        bits = 2 * bits + (end[-1] >> 7);
+    return bits;
+}
+
+unsigned bina_lanes(const bina_event *event, uint64_t addresses[BINA_MAX_SPANS]) {
+    const lane_layout lanes = *lanes_of(event->site);
+    const unsigned size = event->site->accesses->size;
+    const uint64_t base = event->values[0], *mask = event->values + 1, *indices = mask + mask_words(lanes, size);
+    uint64_t bits = active_lanes(lanes, mask, size), *next = addresses;
+    if (lanes.mask == MASK_PACKED) {
+        for (uint64_t address = base; bits; bits &= bits - 1, address += size) *next++ = address;
+    } else if (!lanes.index_size) {
+        for (; bits; bits &= bits - 1) *next++ = base + (uint64_t)__builtin_ctzll(bits) * size;
+    } else if (lanes.index_size == 8) {
+        for (; bits; bits &= bits - 1) *next++ = base + indices[__builtin_ctzll(bits)] * lanes.scale;
+    } else {
+        for (; bits; bits &= bits - 1)
+            *next++ = base + (uint64_t)((const int32_t *)indices)[__builtin_ctzll(bits)] * lanes.scale;
+    }
+    return (unsigned)(next - addresses);
 }
 
 static unsigned vector_spans(const bina_event *event, bina_span *spans) {
+    uint64_t addresses[BINA_MAX_SPANS];
     const bina_site_access *access = event->site->accesses;
-    const lane_layout lanes = *lanes_of(event->site);
-    const uint64_t *mask = event->values + 1, *indices = mask + mask_words(lanes, access->size);
-    unsigned count = 0;
-    for (unsigned lane = 0; lane < lanes.count && lane < BINA_MAX_SPANS; lane++) {
-        if (!lane_is_active(lanes, mask, lane, access->size)) continue;
-        uint64_t offset = (uint64_t)(lanes.mask == MASK_PACKED ? count : lane) * access->size;
-        if (lanes.index_size == 8) offset = indices[lane] * lanes.scale;
-        if (lanes.index_size == 4) offset = (uint64_t)(int32_t)(indices[lane / 2] >> 32 * (lane % 2)) * lanes.scale;
-        spans[count++] = (bina_span){event->values[0] + offset, access->size, access};
-    }
+    const unsigned count = bina_lanes(event, addresses);
+    for (unsigned i = 0; i < count; i++) spans[i] = (bina_span){addresses[i], access->size, access};
     return count;
 }
 

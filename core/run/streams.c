@@ -152,7 +152,8 @@ static void advance(stream *s, position end) {
     if (ahead < 0 || (!ahead && s->searched.words < s->next.words)) s->searched = s->next;
     if (!s->slot || s->slot->drained == s->next.segment) return;
     s->slot->drained = s->next.segment;
-    if (s->slot->waiting) syscall(SYS_futex, &s->slot->drained, FUTEX_WAKE, 1);
+    if (s->slot->waiting && (int32_t)(s->next.segment - s->slot->wanted) >= 0)
+        syscall(SYS_futex, &s->slot->drained, FUTEX_WAKE, 1);
 }
 
 static void retire(bina_run *run, stream *s) {

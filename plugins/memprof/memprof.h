@@ -3,12 +3,13 @@
 #ifndef MEMPROF_H
 #define MEMPROF_H
 
+#include "caches.h"
 #include "common/streams/analysis.h"
 #include "common/streams/data.h"
 #include "common/streams/reuse.h"
 
-enum { LEVELS = 3, STRIDES = 4, PATTERN_DEPTH = 3, RECENT_PAGES = 1 << 12, RECENT_LINES = 1 << 14 };
-enum { KNOWN_SITES = 1 << 15 };
+enum { LEVELS = 3, STRIDES = 4, PATTERN_DEPTH = 3, RECENT_PAGES = 1 << 12, RECENT_LINES = 1 << 15 };
+enum { KNOWN_SITES = 1 << 16, NEAR_LINES = 1 << 12, PENDING_LINES = 64, PENDING_MISSES = 128, KIND_BITS = 21 };
 
 /* strides.c: an instruction's addresses as nested runs. Level 0 is a run of accesses, level 1 a run of those, ... */
 typedef struct run_level {
@@ -33,6 +34,7 @@ typedef struct tally {
     const bina_site *site;
     const bina_site_access *access;
     uint32_t region, data; /* the data that it touched last */
+    uint64_t data_since;   /* how many accesses came before those to that data */
     uint64_t count, misses[LEVELS], conflicts;
     uint64_t sampled, aliased, banked; /* conflicts.c */
     uint64_t partner;                  /* the instruction that it last conflicted with */
@@ -42,23 +44,22 @@ typedef struct tally {
 /* The part of that which the walk touches at each access. */
 typedef struct slot {
     uint64_t last, stride, mask; /* a difference other than `stride`, under `mask`, breaks the run */
-    tally *tally;
-    uint64_t data_since; /* how many accesses came before those to `data` */
     uint32_t data;
-    uint16_t size;
+    uint8_t room; /* an access at a lower offset than this stays on its line */
     uint8_t kind; /* BINA_ACCESS_LOAD and BINA_ACCESS_STORE */
     bool shared;  /* another thread may touch the same line */
 } slot;
 
 typedef struct site_state {
-    uint64_t runs;
-    uint64_t key; /* of its region, for footprints */
     const bina_site *site;
     tally *tallies;
-    uint32_t count;   /* of the slots: the return address of a call or a return has none */
-    uint8_t kinds[4]; /* how many slots are of each */
-    bool in_runtime, follows_reuse;
     uint64_t runtime_counts[4]; /* of a call: the accesses of the runtime libraries beneath it, by kind */
+    uint8_t count;              /* of the slots: the return address of a call or a return has none */
+    bool in_runtime, follows_reuse;
+    uint32_t place; /* among the known sites */
+    uint64_t runs;
+    uint64_t key;           /* of its region, for footprints */
+    uint64_t runtime_kinds; /* in a runtime library: how many slots are of each kind, in KIND_BITS each */
     slot slots[];
 } site_state;
 
@@ -66,7 +67,8 @@ typedef struct site_state {
 typedef struct known_site {
     uint32_t key;
     uint8_t count;
-    bool has_return_address, calls, in_runtime;
+    bool has_return_address, calls;
+    bool has_strides; /* that are still followed */
     site_state *state;
 } known_site;
 
@@ -82,22 +84,28 @@ typedef struct data_counts {
     uint64_t accesses[4], misses[LEVELS], lines;
 } data_counts;
 
-/* caches.c */
-typedef struct cache_shape {
-    uint32_t sets, ways;
-} cache_shape;
+/* lines.c: a line that is in L1, with all that an access to it needs. */
+typedef struct near_line {
+    uint64_t start;
+    uint32_t *use;          /* its way's time of use */
+    const uint32_t *owners; /* of its bytes, one for each 2^shift */
+    uint32_t shift;
+} near_line;
 
-typedef struct outer_cache {
-    cache_shape shape;
-    uint32_t *tags; /* each set's, most recent first */
-    _Atomic bool *locks;
-} outer_cache;
+typedef struct pending_line {
+    uint64_t line;
+    uint32_t region, data;
+} pending_line;
 
-/* A line's `use` is the time of its last use while it is in L1, and else minus the time at which it came in. */
-typedef struct way {
-    int32_t *use;
-    int32_t filled;
-} way;
+/* misses.c */
+typedef struct miss {
+    uint64_t line;
+    tally *of; /* NULL for a return address */
+    uint32_t *filled;
+    uint32_t data;
+    bool same_access; /* as the one before */
+    uint8_t levels;
+} miss;
 
 /* sharing.c: what a thread has done to a line since it last synchronized. */
 typedef struct line_touch {
@@ -107,7 +115,7 @@ typedef struct line_touch {
 } line_touch;
 
 typedef struct own_page {
-    int32_t uses[LINES_PER_PAGE];
+    uint32_t filled[LINES_PER_PAGE]; /* when each last came into L1, as a count of fills */
     page *shared;
     uint64_t number;
     line_touch *touches;
@@ -124,10 +132,15 @@ typedef struct recent_page {
 typedef LIST(uint32_t) vector_clock; /* by thread */
 
 typedef struct profiler {
+    near_line near[NEAR_LINES];
     recent_page recent[RECENT_PAGES];
     uint64_t recent_lines[RECENT_LINES]; /* region and line: those that are in `footprints` */
     known_site known[KNOWN_SITES];
-    int32_t now, fills;
+    uint32_t fills, last_levels;
+    uint64_t refinements;                /* of the space, when `near` was last right */
+    pending_line pending[PENDING_LINES]; /* for `footprints` */
+    miss misses[PENDING_MISSES];
+    size_t pending_count, miss_count;
     data_counts *data;
     LIST(site_state *) sites;
     site_state *outside; /* the last call from the program's own code */
@@ -136,9 +149,7 @@ typedef struct profiler {
     tracker tracker;
     pool memory;
     map pages, footprints; /* footprints: from a region or a data, and a page, to a mask of lines */
-    way *ways;
-    int32_t no_line;
-    outer_cache middle;
+    cache first, middle;
     reuse reuse;
     map distances; /* from a region and a distance to a count */
     map values;
@@ -161,7 +172,7 @@ typedef struct thread_summary {
 typedef struct memprof {
     data_map map; /* its lock guards all below */
     cache_shape shapes[LEVELS];
-    outer_cache last;
+    cache last;
     bool exact_reuse;
     uint32_t bank_bytes;
     map selected; /* the main program's functions whose reuse is followed; empty for all */
@@ -188,15 +199,22 @@ void break_run(slot *at, stride_history *history, uint64_t count, uint64_t addre
 void finish_runs(const slot *at, stride_history *history, uint64_t count);
 void merge_strides(stride_history *into, const stride_history *from);
 
-/* caches.c */
-void begin_caches(profiler *self);
-void end_caches(profiler *self);
-outer_cache make_cache(cache_shape shape, bool shared);
-void free_cache(outer_cache *cache);
-void keep_clocks_small(profiler *self);
+/* lines.c */
+void begin_lines(profiler *self);
+void end_lines(profiler *self);
+own_page *page_of(profiler *self, uint64_t address);
 
-/* Brings a line into L1. Returns how many levels missed it. */
-unsigned fetch_line(profiler *self, int32_t *use, uint64_t line, bool *conflict);
+/* Between accesses, and after any allocation. */
+void refresh_lines(profiler *self);
+
+/* Makes a line near. Returns whether L1 missed it. */
+bool fetch_line(profiler *self, tally *of, uint64_t address, bool same_access);
+
+void add_pending_lines(profiler *self);
+
+/* misses.c */
+void settle_misses(profiler *self);
+void note_distance(profiler *self, uint32_t region, uint64_t distance, uint64_t weight);
 
 /* conflicts.c */
 void sample_conflicts(profiler *self, const bina_batch *batch);
@@ -232,9 +250,9 @@ typedef struct runtime_call {
 } runtime_call;
 
 /* An instruction's accesses are added to a data when it turns to another. `count` have come before. */
-static inline void change_data(profiler *self, slot *at, uint64_t count, uint32_t data) {
-    self->data[at->data].accesses[at->kind] += count - at->data_since;
-    at->data_since = count;
+static inline void change_data(profiler *self, slot *at, tally *of, uint64_t count, uint32_t data) {
+    self->data[at->data].accesses[at->kind] += count - of->data_since;
+    of->data_since = count;
     at->data = data;
 }
 

@@ -8,7 +8,7 @@ static void *start_thread(void *owner, const bina_thread *thread) {
     self->owner = owner;
     self->tracker = tracker_begin(&self->owner->map, thread);
     self->data = zeroed(MAX_DATA, sizeof *self->data); /* only the pages in use take memory */
-    begin_caches(self);
+    begin_lines(self);
     begin_clock(self);
     return self;
 }
@@ -20,7 +20,7 @@ static void end_thread(void *owner, void *state, const bina_thread *thread) {
     void *arrays[] = {self->data, self->sites.at, self->touched.at, self->clock.at, self->lasting.chunks.at};
     for (size_t i = 0; i < sizeof maps / sizeof *maps; i++) map_free(maps[i]);
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) free(arrays[i]);
-    end_caches(self);
+    end_lines(self);
     reuse_free(&self->reuse);
     calls_free(&self->tracker.calls);
     pool_free(&self->memory);

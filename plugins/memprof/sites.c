@@ -19,9 +19,16 @@ static uint32_t region_of_loop(memprof *self, const bina_site *site, const bina_
         self, (code_region){site->object, site->function, cfg->blocks[cfg->loops[loop].header].address, parent});
 }
 
-static uint32_t find_region(memprof *self, const bina_site *site, bool *in_loop) {
+static const bina_loop *loop_of_site(const bina_site *site) {
+    const bina_binary *binary = site->loop ? bina_object_binary(site->object) : NULL;
+    const bina_function *function = binary ? bina_function_at(binary, site->function) : NULL;
+    const bina_cfg *cfg = function ? bina_cfg_of(function) : NULL;
+    uint32_t block = cfg ? bina_block_at(cfg, site->block) : BINA_NONE;
+    return block != BINA_NONE && cfg->blocks[block].loop != BINA_NONE ? &cfg->loops[cfg->blocks[block].loop] : NULL;
+}
+
+static uint32_t find_region(memprof *self, const bina_site *site) {
     const bina_loop *loop = loop_of_site(site);
-    *in_loop = loop;
     pthread_mutex_lock(&self->map.lock);
     uint32_t region = region_of_loop(self, site, loop ? loop->cfg : NULL, loop ? loop->index : BINA_NONE);
     pthread_mutex_unlock(&self->map.lock);
@@ -30,8 +37,7 @@ static uint32_t find_region(memprof *self, const bina_site *site, bool *in_loop)
 
 static void prepare_accesses(profiler *self, site_state *state, const bina_site *site) {
     const memprof *owner = self->owner;
-    bool in_loop;
-    uint32_t region = find_region(self->owner, site, &in_loop);
+    uint32_t region = find_region(self->owner, site);
     state->key = (uint64_t)(region + 1) << 42 | scramble(region) % RECENT_LINES;
     state->in_runtime = is_runtime(site->object->path);
     state->follows_reuse = owner->exact_reuse && (!owner->selected.count ||
@@ -40,15 +46,15 @@ static void prepare_accesses(profiler *self, site_state *state, const bina_site 
     for (unsigned i = 0; i < site->access_count; i++) {
         const bina_site_access *access = &site->accesses[i];
         bool on_stack = access->flags & BINA_ACCESS_STACK,
-             has_strides = in_loop && !on_stack && site->kind == BINA_SITE_CODE;
+             has_strides = site->loop && !on_stack && site->kind == BINA_SITE_CODE;
         state->tallies[i] = (tally){site, access, region};
         if (access->flags & BINA_ACCESS_RETURN) break;
-        state->slots[state->count++] = (slot){.mask = has_strides ? UINT64_MAX : 0,
-                                              .tally = &state->tallies[i],
-                                              .size = access->size,
-                                              .kind = access->flags % 4,
-                                              .shared = !on_stack};
-        state->kinds[access->flags % 4]++;
+        state->slots[state->count++] =
+            (slot){.mask = has_strides ? UINT64_MAX : 0,
+                   .room = access->size > LINE_BYTES ? 0 : LINE_BYTES + 1 - (access->size ? access->size : 1),
+                   .kind = access->flags % 4,
+                   .shared = !on_stack};
+        if (state->in_runtime) state->runtime_kinds += (uint64_t)1 << KIND_BITS * (access->flags % 4 - 1);
         if (has_strides) state->tallies[i].history = pool_take(&self->memory, sizeof(stride_history));
     }
 }

@@ -28,7 +28,7 @@ static void merge_site(profiler *self, site_state *state, thread_summary *summar
         tally *own = &state->tallies[i];
         if (state->site->kind == BINA_SITE_CODE) own->count = state->runs;
         own->data = state->slots[i].data;
-        change_data(self, &state->slots[i], own->count, own->data);
+        change_data(self, &state->slots[i], own, own->count, own->data);
         if (own->history) finish_runs(&state->slots[i], own->history, state->runs);
         summary->accesses[state->slots[i].kind] += own->count;
         for (int level = 0; level < LEVELS; level++) summary->misses[level] += own->misses[level];
@@ -75,6 +75,7 @@ void merge_thread(profiler *self) {
     memprof *owner = self->owner;
     thread_summary summary = {self->tracker.thread->number};
     end_segment(self);
+    add_pending_lines(self);
     pthread_mutex_lock(&owner->map.lock);
     EACH(state, self->sites) {
         if (*state) merge_site(self, *state, &summary);

@@ -2,185 +2,193 @@
  * tables that nearly always hit, and L1's order is kept as the time of each line's last use. */
 #include "memprof.h"
 
-enum { SAMPLED_LINES = 16, EXACT_DISTANCES = 1024, SAMPLE_PERIOD = 1 << 15 };
+enum { SAMPLE_PERIOD = 1 << 15 };
 
-static __attribute__((noinline)) void find_page(profiler *self, uint64_t number) {
-    own_page *own = map_object(&self->pages, number, &self->memory, sizeof *own);
-    if (!own->shared) own->shared = tracker_page(&self->tracker, number);
-    own->number = number;
-    self->recent[number % RECENT_PAGES] = (recent_page){~number, own, own->shared};
+static inline tally *tally_of(const site_state *site, const slot *at) { return &site->tallies[at - site->slots]; }
+
+static inline near_line *near_place(profiler *self, uint64_t address) {
+    return &self->near[(address >> LINE_BITS) % NEAR_LINES];
 }
 
-static inline const recent_page *page_at(profiler *self, uint64_t address) {
-    const recent_page *known = &self->recent[(address >> PAGE_BITS) % RECENT_PAGES];
-    if (UNLIKELY(known->inverted_number != ~(address >> PAGE_BITS))) find_page(self, address >> PAGE_BITS);
-    return known;
-}
-
-static void note_distance(profiler *self, uint32_t region, uint64_t distance, uint64_t weight) {
-    if (distance != COLD && distance >= EXACT_DISTANCES) distance = (uint64_t)1 << reuse_bucket(distance);
-    map_at(&self->distances, (uint64_t)region << 32 | (distance < UINT32_MAX ? distance : UINT32_MAX))->number +=
-        weight;
-}
-
-/* Without exact distances, those of a sample of the lines stand for all. L1's hits are near by definition. */
-static void sample_reuse(profiler *self, const tally *of, uint64_t line) {
-    if (self->owner->exact_reuse || scramble(line) >> 8 & (SAMPLED_LINES - 1)) return;
-    uint64_t distance = reuse_distance(&self->reuse, line);
-    note_distance(self, of->region, distance == COLD ? COLD : distance * SAMPLED_LINES, SAMPLED_LINES);
-}
-
-/* `counted` levels were missed by the same access already, on its other line. Returns how many are now. */
-static __attribute__((noinline)) unsigned miss(profiler *self, tally *of, uint64_t address, unsigned counted) {
-    const recent_page *in = page_at(self, address);
-    bool conflict;
-    unsigned levels =
-        fetch_line(self, &in->own->uses[(address >> LINE_BITS) % LINES_PER_PAGE], address >> LINE_BITS, &conflict);
-    if (!of) return levels;
-    data_counts *data = &self->data[owner_at(in->shared, address)];
-    of->conflicts += conflict && !counted;
-    for (unsigned level = counted; level < levels; level++) {
-        of->misses[level]++;
-        data->misses[level]++;
-    }
-    sample_reuse(self, of, address >> LINE_BITS);
-    return levels > counted ? levels : counted;
-}
-
-static __attribute__((noinline)) void add_to_footprint(profiler *self, uint32_t region, uint32_t data, uint64_t line) {
-    uint64_t number = line / LINES_PER_PAGE % ((uint64_t)1 << PAGE_KEY_BITS),
-             bit = (uint64_t)1 << line % LINES_PER_PAGE;
-    map_entry *lines = map_at(&self->footprints, (uint64_t)region << PAGE_KEY_BITS | number);
-    if (lines->number & bit) return;
-    lines->number |= bit;
-    map_at(&self->footprints, (uint64_t)(DATA_KEY | data) << PAGE_KEY_BITS | number)->number |= bit;
-}
-
-static inline void note_touch(profiler *self, own_page *in, const slot *at, const tally *of, uint64_t address,
-                              unsigned size) {
+static NEVER_INLINE void note_touch(profiler *self, const site_state *site, const slot *at, uint64_t address,
+                                    uint64_t size) {
+    own_page *in = page_of(self, address);
     unsigned line = (address >> LINE_BITS) % LINES_PER_PAGE, offset = address % LINE_BYTES;
     line_touch *touch = LIKELY(in->touched >> line & 1) ? &in->touches[line] : first_touch(self, in, line);
     uint64_t bytes = (size < LINE_BYTES ? ((uint64_t)1 << size) - 1 : UINT64_MAX) << offset;
     touch->accesses++;
-    touch->any = of;
+    touch->any = tally_of(site, at);
     if (at->kind & BINA_ACCESS_LOAD) touch->read |= bytes;
     if (at->kind & BINA_ACCESS_STORE) {
         touch->written |= bytes;
         touch->writes++;
-        touch->writer = of;
+        touch->writer = touch->any;
     }
 }
 
-static inline int32_t *use_of(const recent_page *in, uint64_t address) {
-    return &in->own->uses[(address >> LINE_BITS) % LINES_PER_PAGE];
+/* What only a run with threads, or with exact distances, needs of an access or of its part on one line. */
+static inline void note_more(profiler *self, const site_state *site, const slot *at, uint64_t address, uint64_t size) {
+    if (at->shared && self->threaded) note_touch(self, site, at, address, size);
+    if (UNLIKELY(site->follows_reuse))
+        note_distance(self, site->tallies->region, reuse_distance(&self->reuse, address >> LINE_BITS), 1);
 }
 
-/* An access, or its part on one line. `thorough` is a constant at each use, so that a plain run pays for no more. */
-static inline __attribute__((always_inline)) unsigned use_line(profiler *self, site_state *site, const slot *at,
-                                                               const recent_page *in, uint64_t address, unsigned size,
-                                                               unsigned missed, bool thorough) {
-    uint64_t line = address >> LINE_BITS, noted = line ^ site->key;
-    int32_t *use = use_of(in, address);
-    if (UNLIKELY(*use <= 0)) missed = miss(self, at->tally, address, missed);
-    *use = ++self->now;
-    if (UNLIKELY(self->recent_lines[noted % RECENT_LINES] != noted)) {
-        self->recent_lines[noted % RECENT_LINES] = noted;
-        add_to_footprint(self, at->tally->region, owner_at(in->shared, address), line);
+static NEVER_INLINE void add_to_footprint(profiler *self, const site_state *site, uint64_t line, uint32_t data) {
+    self->recent_lines[(line ^ site->key) % RECENT_LINES] = line ^ site->key;
+    self->pending[self->pending_count++] = (pending_line){line, site->tallies->region, data};
+    if (self->pending_count == PENDING_LINES) add_pending_lines(self);
+}
+
+static inline bool is_in_footprint(const profiler *self, uint64_t key, uint64_t address) {
+    uint64_t noted = address >> LINE_BITS ^ key;
+    return self->recent_lines[noted % RECENT_LINES] == noted;
+}
+
+/* Bytes on one line. `missed` says whether the access has missed already. Returns the first byte's data. */
+static ALWAYS_INLINE uint32_t use_line(profiler *self, const site_state *site, const slot *at, uint64_t address,
+                                       uint64_t size, bool *missed) {
+    const near_line *near = near_place(self, address);
+    if (address - near->start >= LINE_BYTES) *missed |= fetch_line(self, tally_of(site, at), address, *missed);
+    *near->use = ++self->first.now;
+    uint32_t data = near->owners[address % LINE_BYTES >> near->shift];
+    if (!is_in_footprint(self, site->key, address)) add_to_footprint(self, site, address >> LINE_BITS, data);
+    note_more(self, site, at, address, size);
+    return data;
+}
+
+/* Any bytes, after `count` accesses. They make one miss at most if they are one access. */
+static ALWAYS_INLINE void use_bytes(profiler *self, const site_state *site, slot *at, uint64_t address, uint64_t size,
+                                    uint64_t count, bool one_access) {
+    bool missed = false;
+    uint32_t data = use_line(self, site, at, address, size, &missed);
+    if (UNLIKELY(data != at->data)) change_data(self, at, tally_of(site, at), count, data);
+    for (uint64_t done = LINE_BYTES - address % LINE_BYTES; done < size; done += LINE_BYTES) {
+        if (!one_access) missed = false;
+        use_line(self, site, at, address + done, size - done, &missed);
     }
-    if (thorough && at->shared && self->threaded) note_touch(self, in->own, at, at->tally, address, size);
-    if (thorough && site->follows_reuse) note_distance(self, at->tally->region, reuse_distance(&self->reuse, line), 1);
-    return missed;
 }
 
-/* For bytes on several lines. They make one miss at most if they are one access. */
-static __attribute__((noinline)) void use_lines(profiler *self, site_state *site, const slot *at, uint64_t address,
-                                                uint64_t size, bool one_access) {
-    unsigned missed = 0;
-    for (uint64_t end = address + size, next; address < end; address = next) {
-        next = (address | (LINE_BYTES - 1)) + 1;
-        unsigned part = (unsigned)((next < end ? next : end) - address);
-        missed = use_line(self, site, at, page_at(self, address), address, part, one_access ? missed : 0, true);
-    }
+static NEVER_INLINE void use_any(profiler *self, const site_state *site, slot *at, uint64_t address) {
+    use_bytes(self, site, at, address, site->site->accesses[at - site->slots].size, site->runs, true);
 }
 
-static inline __attribute__((always_inline)) void walk_code(profiler *self, const known_site *known,
-                                                            const uint64_t *values, bool thorough) {
-    site_state *site = known->state;
-    const uint64_t *value = values;
-    for (slot *at = site->slots; value < values + known->count; at++) {
-        uint64_t address = *value++;
-        if (UNLIKELY((address - at->last - at->stride) & at->mask))
-            break_run(at, at->tally->history, site->runs, address);
-        at->last = address;
-        const recent_page *in = page_at(self, address);
-        uint32_t data = owner_at(in->shared, address);
-        if (UNLIKELY(data != at->data)) change_data(self, at, site->runs, data);
-        if (UNLIKELY(address % LINE_BYTES + at->size > LINE_BYTES)) {
-            use_lines(self, site, at, address, at->size, true);
-        } else {
-            use_line(self, site, at, in, address, at->size, 0, thorough);
+static bool has_strides(const site_state *site) {
+    for (unsigned i = 0; i < site->count; i++)
+        if (site->slots[i].mask) return true;
+    return false;
+}
+
+static NEVER_INLINE void on_break(profiler *self, site_state *site, slot *at, uint64_t address) {
+    break_run(at, tally_of(site, at)->history, site->runs, address);
+    if (!at->mask) self->known[site->place].has_strides = has_strides(site);
+}
+
+static NEVER_INLINE void on_other_data(profiler *self, const site_state *site, slot *at, uint32_t data) {
+    change_data(self, at, tally_of(site, at), site->runs, data);
+}
+
+/* The last two are constants at each use, so that a site pays for no more than it needs. Returns the word after. */
+static ALWAYS_INLINE const uint64_t *walk_accesses(profiler *self, site_state *site, const uint64_t *value,
+                                                   unsigned count, uint32_t *now, bool strides, bool thorough) {
+    for (slot *at = site->slots; count; count--, at++, value = step_on(value)) {
+        const uint64_t address = *value;
+        if (strides && UNLIKELY((address - at->last - at->stride) & at->mask)) on_break(self, site, at, address);
+        if (strides) at->last = address;
+        const near_line *near = near_place(self, address);
+        const uint64_t offset = address - near->start;
+        if (UNLIKELY(offset >= at->room)) {
+            self->first.now = *now;
+            use_any(self, site, at, address);
+            *now = self->first.now;
+            continue;
         }
+        *near->use = ++*now;
+        const uint32_t data = near->owners[offset >> near->shift];
+        if (UNLIKELY(data != at->data)) on_other_data(self, site, at, data);
+        if (UNLIKELY(!is_in_footprint(self, site->key, *value)))
+            add_to_footprint(self, site, *value >> LINE_BITS, at->data);
+        if (thorough) note_more(self, site, at, *value, LINE_BYTES + 1u - at->room);
     }
-    site->runs++;
-    if (UNLIKELY(known->in_runtime) && self->outside)
-        for (int kind = 1; kind < 4; kind++) self->outside->runtime_counts[kind] += site->kinds[kind];
-    if (!known->has_return_address) return;
-    int32_t *use = use_of(page_at(self, *value), *value); /* it takes room in the cache, and no more */
-    if (UNLIKELY(*use <= 0)) miss(self, NULL, *value, 0);
-    *use = ++self->now;
-    if (!known->calls) return;
-    calls_push(&self->tracker.calls, &(bina_event){site->site, values, known->count + 1u});
-    if (!known->in_runtime) self->outside = site;
+    return value;
 }
 
-static void walk_spans(profiler *self, site_state *site, const bina_event *event) {
-    bina_span spans[BINA_MAX_SPANS];
-    site->runs++;
-    for (const bina_span *each = spans, *end = spans + bina_spans(event, spans); each < end; each++) {
-        slot *at = &site->slots[each->access - event->site->accesses];
-        bool is_lane = event->site->kind == BINA_SITE_VECTOR;
-        uint64_t elements = is_lane ? 1 : each->size / each->access->size;
-        const recent_page *in = page_at(self, each->address);
-        uint32_t data = owner_at(in->shared, each->address);
-        if (data != at->data) change_data(self, at, at->tally->count, data);
-        if (each->address % LINE_BYTES + each->size > LINE_BYTES) {
-            use_lines(self, site, at, each->address, each->size, is_lane);
-        } else {
-            use_line(self, site, at, in, each->address, (unsigned)each->size, 0, true);
-        }
-        at->tally->count += elements;
-        if (site->in_runtime && self->outside) self->outside->runtime_counts[at->kind] += elements;
-    }
-    keep_clocks_small(self);
-}
-
-static __attribute__((noinline)) void walk_other(profiler *self, site_state *site, bina_event event) {
-    if (event.site->kind < BINA_SITE_RECORD) return walk_spans(self, site, &event);
-    if (event.site->kind == BINA_SITE_RECORD) note_value(self, &event);
-    watched_call *call = tracker_follow(&self->tracker, &event);
-    if (event.site->kind == BINA_SITE_TIME) on_stamp(self, &event, call);
+static NEVER_INLINE void charge_runtime(profiler *self, uint64_t kinds) {
+    for (int kind = 1; kind < 4 && self->outside; kind++, kinds >>= KIND_BITS)
+        self->outside->runtime_counts[kind] += kinds % (1 << KIND_BITS);
 }
 
 /* Walks events up to the first that is of no known site, and returns that one. */
-static inline __attribute__((always_inline)) const uint64_t *walk_known(profiler *self, const uint64_t *word,
-                                                                        const uint64_t *end, bool thorough) {
+static ALWAYS_INLINE const uint64_t *walk_known(profiler *self, const uint64_t *word, const uint64_t *end,
+                                                bool thorough) {
+    uint32_t now = self->first.now;
+    uint64_t runtime_kinds = 0;
     while (word < end) {
-        __builtin_prefetch(word + 256);
-        uint32_t key = bina_event_key(word);
+        bina_read_ahead(word);
+        const uint32_t key = bina_event_key(word);
         const known_site *known = &self->known[bina_key_place(key, KNOWN_SITES)];
         if (UNLIKELY(known->key != key)) break;
-        walk_code(self, known, word + 1, thorough);
-        word += 1 + bina_key_count(key);
+        site_state *site = known->state;
+        word = thorough || known->has_strides ? walk_accesses(self, site, word + 1, known->count, &now, true, thorough)
+                                              : walk_accesses(self, site, word + 1, known->count, &now, false, false);
+        site->runs++;
+        runtime_kinds += site->runtime_kinds;
+        if (LIKELY(!known->has_return_address)) continue;
+        const uint64_t stack = *word++; /* it takes room in the cache, and no more */
+        const near_line *near = near_place(self, stack);
+        if (UNLIKELY(stack - near->start >= LINE_BYTES)) fetch_line(self, NULL, stack, false);
+        *near->use = ++now;
+        if (!known->calls) continue;
+        calls_push(&self->tracker.calls, site->site, stack);
+        if (site->in_runtime) continue;
+        if (runtime_kinds) charge_runtime(self, runtime_kinds);
+        runtime_kinds = 0;
+        self->outside = site;
     }
+    if (runtime_kinds) charge_runtime(self, runtime_kinds);
+    self->first.now = now;
     return word;
 }
 
-static const uint64_t *walk_plainly(profiler *self, const uint64_t *word, const uint64_t *end) {
+static NEVER_INLINE const uint64_t *walk_plainly(profiler *self, const uint64_t *word, const uint64_t *end) {
     return walk_known(self, word, end, false);
 }
 
-static const uint64_t *walk_thoroughly(profiler *self, const uint64_t *word, const uint64_t *end) {
+static NEVER_INLINE const uint64_t *walk_thoroughly(profiler *self, const uint64_t *word, const uint64_t *end) {
     return walk_known(self, word, end, true);
+}
+
+static void count_elements(profiler *self, const site_state *site, const slot *at, uint64_t count) {
+    tally_of(site, at)->count += count;
+    if (site->in_runtime && self->outside) self->outside->runtime_counts[at->kind] += count;
+}
+
+static void walk_lanes(profiler *self, site_state *site, const bina_event *event) {
+    uint64_t addresses[BINA_MAX_SPANS];
+    const unsigned count = bina_lanes(event, addresses), size = event->site->accesses->size;
+    for (unsigned i = 0; i < count; i++)
+        use_bytes(self, site, site->slots, addresses[i], size, site->tallies->count + i, true);
+    count_elements(self, site, site->slots, count);
+}
+
+static void walk_strings(profiler *self, site_state *site, const bina_event *event) {
+    bina_span spans[BINA_MAX_SPANS];
+    for (const bina_span *each = spans, *end = spans + bina_spans(event, spans); each < end; each++) {
+        slot *at = &site->slots[each->access - event->site->accesses];
+        use_bytes(self, site, at, each->address, each->size, tally_of(site, at)->count, false);
+        count_elements(self, site, at, each->size / each->access->size);
+        refresh_lines(self);
+    }
+}
+
+static void walk_other(profiler *self, site_state *site, const bina_event *event) {
+    const bina_site_kind kind = event->site->kind;
+    site->runs++;
+    if (kind == BINA_SITE_VECTOR) return walk_lanes(self, site, event);
+    if (kind == BINA_SITE_STRING) return walk_strings(self, site, event);
+    if (kind == BINA_SITE_RECORD) note_value(self, event);
+    watched_call *call = tracker_follow(&self->tracker, event);
+    if (kind == BINA_SITE_TIME) on_stamp(self, event, call);
+    refresh_lines(self);
 }
 
 static void walk(profiler *self, const bina_batch *batch) {
@@ -193,14 +201,11 @@ static void walk(profiler *self, const bina_batch *batch) {
         if (!state) state = prepare_site(self, site);
         if (site->kind == BINA_SITE_CODE) {
             uint32_t key = bina_event_key(word);
-            self->known[bina_key_place(key, KNOWN_SITES)] = (known_site){key,
-                                                                         (uint8_t)state->count,
-                                                                         event.count > state->count,
-                                                                         site->flags & BINA_SITE_CALLS,
-                                                                         state->in_runtime,
-                                                                         state};
+            self->known[state->place = bina_key_place(key, KNOWN_SITES)] = (known_site){
+                key,  state->count, event.count > state->count, site->flags & BINA_SITE_CALLS, has_strides(state),
+                state};
         } else {
-            walk_other(self, state, event);
+            walk_other(self, state, &event);
             word = event.values + event.count;
         }
     }
@@ -208,8 +213,9 @@ static void walk(profiler *self, const bina_batch *batch) {
 
 void walk_batch(void *owner, void *state, const bina_batch *batch) {
     profiler *self = state;
-    keep_clocks_small(self);
+    refresh_lines(self);
     walk(self, batch);
+    settle_misses(self);
     uint64_t words = (uint64_t)(batch->end - batch->words);
     if (words >= self->until_sample) sample_conflicts(self, batch);
     self->until_sample = words >= self->until_sample ? SAMPLE_PERIOD : self->until_sample - words;

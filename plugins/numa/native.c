@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { RECENT_PAGES = 1 << 13 };
+enum { RECENT_PAGES = 1 << 13, KNOWN_SITES = 1 << 16 };
 
 /* The first access to a page, which decides its node. */
 typedef struct touch {
@@ -35,6 +35,14 @@ typedef struct recent {
     own_page *page;
 } recent;
 
+typedef struct known_site {
+    uint32_t key;
+    bool calls;
+    uint64_t on_stack;    /* loads, and in the upper half stores */
+    const uint8_t *kinds; /* of its accesses */
+    const bina_site *site;
+} known_site;
+
 typedef struct numa {
     data_map map;
     LIST(cell *) cells; /* these two under the map's lock */
@@ -43,12 +51,14 @@ typedef struct numa {
 
 typedef struct counter {
     recent recent[RECENT_PAGES];
+    known_site known[KNOWN_SITES];
+    LIST(uint8_t *) kinds; /* by site */
     numa *owner;
     tracker tracker;
     map pages;
     uint64_t changes_seen;
     uint64_t *stack; /* the counts of the latest call's page */
-    pool memory;
+    pool memory, of_sites;
 } counter;
 
 /* The runtime's accesses, those of memset say, lead to its caller. */
@@ -99,8 +109,8 @@ static cell *find_cell(counter *self, own_page *own, uint64_t address, const bin
     return found;
 }
 
-static __attribute__((noinline)) uint64_t *recall(counter *self, uint64_t address, const bina_site *site,
-                                                  const bina_site_access *access) {
+static NEVER_INLINE uint64_t *recall(counter *self, uint64_t address, const bina_site *site,
+                                     const bina_site_access *access) {
     uint64_t number = address >> PAGE_BITS;
     recent *known = &self->recent[number % RECENT_PAGES];
     own_page *own = known->page && known->page->number == number
@@ -112,13 +122,11 @@ static __attribute__((noinline)) uint64_t *recall(counter *self, uint64_t addres
     return found->counts;
 }
 
-static inline uint64_t *count(counter *self, uint64_t address, uint64_t times, const bina_site *site,
-                              const bina_site_access *access) {
+/* `access` is a position among the site's. */
+static inline uint64_t *counts_at(counter *self, uint64_t address, const bina_site *site, size_t access) {
     const recent *known = &self->recent[(address >> PAGE_BITS) % RECENT_PAGES];
-    uint64_t *counts =
-        LIKELY(address - known->start < known->size) ? known->counts : recall(self, address, site, access);
-    counts[access->flags % 4] += times;
-    return counts;
+    return LIKELY(address - known->start < known->size) ? known->counts
+                                                        : recall(self, address, site, &site->accesses[access]);
 }
 
 static void forget_page(counter *self, const map_entry *entry) {
@@ -151,52 +159,87 @@ static void count_span(counter *self, const bina_site *site, const bina_span *sp
     for (uint64_t at = span->address, end = at + span->size; at < end;) {
         uint64_t line_end = (at | (LINE_BYTES - 1)) + 1,
                  elements = ((line_end < end ? line_end : end) - at + step - 1) / step;
-        count(self, at, elements, site, span->access);
+        counts_at(self, at, site, (size_t)(span->access - site->accesses))[span->access->flags % 4] += elements;
         at += elements * step;
     }
 }
 
-static __attribute__((noinline)) void count_other(counter *self, bina_event event) {
+static void count_lanes(counter *self, const bina_event *event) {
+    uint64_t addresses[BINA_MAX_SPANS];
+    const bina_site *site = event->site;
+    const unsigned kind = site->accesses->flags % 4;
+    for (const uint64_t *each = addresses, *end = each + bina_lanes(event, addresses); each < end; each++)
+        counts_at(self, *each, site, 0)[kind]++;
+}
+
+static void count_other(counter *self, const bina_event *event) {
     bina_span spans[BINA_MAX_SPANS];
-    if (event.site->kind >= BINA_SITE_RECORD) {
-        tracker_follow(&self->tracker, &event);
-        return catch_up(self);
+    if (event->site->kind == BINA_SITE_VECTOR) return count_lanes(self, event);
+    if (event->site->kind == BINA_SITE_STRING) {
+        for (unsigned i = 0, count = bina_spans(event, spans); i < count; i++) count_span(self, event->site, &spans[i]);
+        return;
     }
-    for (const bina_span *each = spans, *end = spans + bina_spans(&event, spans); each < end; each++) {
-        if (event.site->kind == BINA_SITE_STRING) count_span(self, event.site, each);
-        if (event.site->kind == BINA_SITE_VECTOR) count(self, each->address, 1, event.site, each->access);
-    }
+    tracker_follow(&self->tracker, event);
+    catch_up(self);
 }
 
 /* The trace has no addresses for accesses through the stack pointer. They count on the page of the latest call. */
-static inline void count_stack(counter *self, uint64_t loads, uint64_t stores) {
+static inline void count_stack(counter *self, uint64_t both) {
     if (!self->stack) return;
-    self->stack[BINA_ACCESS_LOAD] += loads;
-    self->stack[BINA_ACCESS_STORE] += stores;
+    self->stack[BINA_ACCESS_LOAD] += (uint32_t)both;
+    self->stack[BINA_ACCESS_STORE] += both >> 32;
+}
+
+/* Counts events up to the first that is of no known site, and returns that one. */
+static NEVER_INLINE const uint64_t *count_known(counter *self, const uint64_t *word, const uint64_t *end) {
+    uint64_t on_stack = 0; /* since its page last changed */
+    while (word < end) {
+        bina_read_ahead(word);
+        const uint32_t key = bina_event_key(word);
+        const known_site *known = &self->known[bina_key_place(key, KNOWN_SITES)];
+        if (UNLIKELY(known->key != key)) break;
+        on_stack += known->on_stack;
+        const size_t count = bina_key_count(key);
+        uint64_t *last = NULL;
+        const uint8_t *kinds = known->kinds;
+        word++;
+        for (size_t i = 0; i < count; i++, word = step_on(word))
+            (last = counts_at(self, *word, known->site, i))[kinds[i]]++;
+        if (LIKELY(!known->calls)) continue;
+        calls_push(&self->tracker.calls, known->site, word[-1]);
+        if (LIKELY(last == self->stack)) continue;
+        count_stack(self, on_stack);
+        self->stack = last;
+        on_stack = 0;
+    }
+    count_stack(self, on_stack);
+    return word;
+}
+
+static void remember(counter *self, uint32_t key, const bina_site *site) {
+    RESERVE(self->kinds, site->index + (size_t)1);
+    uint8_t **kinds = &self->kinds.at[site->index];
+    if (!*kinds) *kinds = pool_take(&self->of_sites, site->access_count);
+    for (unsigned i = 0; i < site->access_count; i++) (*kinds)[i] = site->accesses[i].flags % 4;
+    self->known[bina_key_place(key, KNOWN_SITES)] =
+        (known_site){key, site->flags & BINA_SITE_CALLS && site->access_count,
+                     site->stack_loads | (uint64_t)site->stack_stores << 32, *kinds, site};
 }
 
 static void count_batch(void *owner, void *state, const bina_batch *batch) {
     counter *self = state;
-    uint64_t loads = 0, stores = 0; /* to the stack, since its page last changed */
     catch_up(self);
-    for (bina_event event = bina_events(batch); bina_next_event(batch, &event);) {
-        const bina_site *site = event.site;
-        if (UNLIKELY(site->kind != BINA_SITE_CODE)) {
-            count_other(self, event);
-            continue;
+    for (const uint64_t *word = batch->words;;) {
+        word = count_known(self, word, batch->end);
+        bina_event event = {.values = word};
+        if (!bina_next_event(batch, &event)) return;
+        if (event.site->kind == BINA_SITE_CODE) {
+            remember(self, bina_event_key(word), event.site);
+        } else {
+            count_other(self, &event);
+            word = event.values + event.count;
         }
-        uint64_t *last = NULL;
-        loads += site->stack_loads;
-        stores += site->stack_stores;
-        for (unsigned i = 0; i < event.count; i++) last = count(self, event.values[i], 1, site, &site->accesses[i]);
-        if (!(site->flags & BINA_SITE_CALLS) || !last) continue;
-        calls_push(&self->tracker.calls, &event);
-        if (last == self->stack) continue;
-        count_stack(self, loads, stores);
-        self->stack = last;
-        loads = stores = 0;
     }
-    count_stack(self, loads, stores);
 }
 
 static void *start_thread(void *owner, const bina_thread *thread) {
@@ -214,6 +257,8 @@ static void end_thread(void *data, void *state, const bina_thread *thread) {
     pthread_mutex_unlock(&owner->map.lock);
     free(self->memory.chunks.at);
     map_free(&self->pages);
+    pool_free(&self->of_sites);
+    free(self->kinds.at);
     calls_free(&self->tracker.calls);
     free(self);
 }

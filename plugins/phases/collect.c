@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { SHORTEST = 10000, MOST_INTERVALS = 128, KNOWN_SITES = 1 << 15 };
+enum { SHORTEST = 10000, MOST_INTERVALS = 128, KNOWN_SITES = 1 << 16 };
 
 /* A site that has run in this interval, and its runs that are not in `counts` yet. */
 typedef struct known_site {
@@ -84,30 +84,48 @@ static void count_spans(collector *self, const bina_event *event) {
     }
 }
 
-static void count_accesses(collector *self, const bina_event *event) {
-    if (event->site->kind >= BINA_SITE_RECORD) return (void)tracker_follow(&self->locations.tracker, event);
-    if (event->site->kind != BINA_SITE_CODE) return count_spans(self, event);
-    for (unsigned i = 0; i < event->count; i++) count_location(&self->locations, event->values[i]);
-    if (event->site->flags & BINA_SITE_CALLS) calls_push(&self->locations.tracker.calls, event);
+static void count_lanes(collector *self, const bina_event *event) {
+    uint64_t addresses[BINA_MAX_SPANS];
+    for (unsigned i = 0, count = bina_lanes(event, addresses); i < count; i++)
+        count_location(&self->locations, addresses[i]);
 }
 
-/* Counts events up to the first that is of no known site, or that ends the interval, and returns that one. */
-static inline __attribute__((always_inline)) const uint64_t *count_known(collector *self, const uint64_t *word,
-                                                                         const uint64_t *end, bool with_memory) {
+static void count_accesses(collector *self, const bina_event *event) {
+    if (event->site->kind >= BINA_SITE_RECORD) return (void)tracker_follow(&self->locations.tracker, event);
+    if (event->site->kind == BINA_SITE_VECTOR) return count_lanes(self, event);
+    if (event->site->kind == BINA_SITE_STRING) return count_spans(self, event);
+    for (unsigned i = 0; i < event->count; i++) count_location(&self->locations, event->values[i]);
+    if (event->site->flags & BINA_SITE_CALLS)
+        calls_push(&self->locations.tracker.calls, event->site, event->values[event->count - 1]);
+}
+
+/* The site, unless it is unknown or ends the interval. */
+static ALWAYS_INLINE const known_site *count_if_known(collector *self, const uint64_t *word, int64_t *left) {
+    const uint32_t key = bina_event_key(word);
+    known_site *known = &self->known[bina_key_place(key, KNOWN_SITES)];
+    if (UNLIKELY(known->key != key || known->length >= *left)) return NULL;
+    *left -= known->length;
+    known->runs++;
+    return known;
+}
+
+/* These two count events up to the first that needs more care, and return that one. */
+
+static NEVER_INLINE const uint64_t *count_code(collector *self, const uint64_t *word, const uint64_t *end) {
     int64_t left = self->left;
-    while (word < end) {
-        __builtin_prefetch(word + 256);
-        uint32_t key = bina_event_key(word), place = bina_key_place(key, KNOWN_SITES);
-        known_site *known = &self->known[place];
-        if (UNLIKELY(known->key != key || known->length >= left)) break;
-        left -= known->length;
-        known->runs++;
-        const uint64_t *values = ++word;
-        if (!with_memory) continue;
-        unsigned count = bina_key_count(key);
-        for (; word < values + count; word++) count_location(&self->locations, *word);
-        if (known->calls)
-            calls_push(&self->locations.tracker.calls, &(bina_event){self->known_sites[place], values, count});
+    for (; word < end && count_if_known(self, word, &left); word++) bina_read_ahead(word);
+    self->left = left;
+    return word;
+}
+
+static NEVER_INLINE const uint64_t *count_both(collector *self, const uint64_t *word, const uint64_t *end) {
+    int64_t left = self->left;
+    for (const known_site *known; word < end && (known = count_if_known(self, word, &left));) {
+        bina_read_ahead(word);
+        for (unsigned count = bina_key_count(bina_event_key(word++)); count; count--, word = step_on(word))
+            count_location(&self->locations, *word);
+        if (UNLIKELY(known->calls))
+            calls_push(&self->locations.tracker.calls, self->known_sites[known - self->known], word[-1]);
     }
     self->left = left;
     return word;
@@ -117,7 +135,7 @@ void collect_batch(void *owner, void *state, const bina_batch *batch) {
     collector *self = state;
     bool with_memory = self->owner->with_memory;
     for (const uint64_t *word = batch->words;;) {
-        word = with_memory ? count_known(self, word, batch->end, true) : count_known(self, word, batch->end, false);
+        word = (with_memory ? count_both : count_code)(self, word, batch->end);
         bina_event event = {.values = word};
         if (!bina_next_event(batch, &event)) return;
         if (with_memory) count_accesses(self, &event);

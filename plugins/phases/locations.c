@@ -48,6 +48,7 @@ static uint64_t key_of_data(phases *owner, uint32_t id) {
 void locations_begin(locations *self, phases *owner, const bina_thread *thread) {
     self->owner = owner;
     self->tracker = tracker_begin(&owner->map, thread);
+    self->recent[0].number = 1; /* elsewhere, 0 matches no page */
 }
 
 static touched_line locate(locations *self, counted_page *in, uint64_t address) {
@@ -55,51 +56,51 @@ static touched_line locate(locations *self, counted_page *in, uint64_t address) 
     const datum *of = &self->owner->map.all[id];
     if (of->kind == DATA_STACK) return (touched_line){.data = LEFT_OUT};
     bool named = id && !of->grouped;
-    if (named && id != self->last_data) {
-        self->last_key = key_of_data(self->owner, id);
-        self->last_data = id;
-    }
+    RESERVE(self->data_keys, id + (size_t)1);
+    if (named && !self->data_keys.at[id]) self->data_keys.at[id] = key_of_data(self->owner, id);
     if (!named && !in->ordinal) in->ordinal = ++self->unnamed_pages;
     uint64_t offset =
         named ? address - of->start / LINE_BYTES * LINE_BYTES : in->ordinal << PAGE_BITS | address % PAGE_BYTES;
-    return (touched_line){.key = (named ? self->last_key : 0) + (offset >> self->owner->grain_bits), id};
+    return (touched_line){.key = (named ? self->data_keys.at[id] : 0) + (offset >> self->owner->grain_bits), id};
 }
 
-void count_new_location(locations *self, uint64_t address) {
-    uint64_t number = address >> PAGE_BITS;
-    recent_page *near = &self->recent[number % RECENT_PAGES];
-    if (near->inverted_number != ~number)
-        *near = (recent_page){~number, map_object(&self->pages, number, &self->memory, sizeof(counted_page))};
-    counted_page *in = near->page;
-    if (!in->shared) in->shared = tracker_page(&self->tracker, number);
-    uint32_t *count = &in->counts[(address >> LINE_BITS) % LINES_PER_PAGE];
-    if ((*count)++) return;
+void find_counted_page(locations *self, uint64_t number) {
+    counted_page *found = map_object(&self->pages, number, &self->memory, sizeof *found);
+    if (!found->shared) found->shared = tracker_page(&self->tracker, number);
+    self->recent[number % RECENT_PAGES] = (recent_page){number, found};
+}
+
+void add_location(locations *self, uint64_t address) {
+    counted_page *in = self->recent[(address >> PAGE_BITS) % RECENT_PAGES].page;
     touched_line made = locate(self, in, address);
-    made.count = count;
+    made.count = &in->counts[(address >> LINE_BITS) % LINES_PER_PAGE];
     APPEND(self->touched, made);
 }
 
-static void add_to_sketch(uint8_t *sketch, uint64_t key) {
-    uint64_t hash = mix(key);
-    uint8_t rank = (uint8_t)(1 + __builtin_clzll(hash | SKETCH)), *place = &sketch[hash % SKETCH];
-    *place = rank > *place ? rank : *place;
-}
-
+/* Each location goes into one of SKETCH sums, with a sign, and only the sums are projected. They are so many more than
+ * the dimensions that they hardly add to the error. */
 void flush_locations(locations *self, interval *into) {
+    int64_t sums[SKETCH] = {0};
     map by_data = {0};
     map_entry *last = NULL;
     EACH(each, self->touched) {
-        uint32_t count = *each->count;
+        uint32_t count = -*each->count;
         *each->count = 0;
         if (each->data == LEFT_OUT) continue;
-        into->accesses += count;
-        project(each->key, count, into->memory);
-        add_to_sketch(into->sketch, each->key);
+        uint64_t hash = mix(each->key), place = hash % SKETCH;
+        sums[place] += (int64_t)((hash >> SKETCH_BITS & 1) * 2 - 1) * count;
+        uint8_t rank = (uint8_t)(53 - floor_log2((int64_t)(hash >> 11 | 1)));
+        into->sketch[place] = rank > into->sketch[place] ? rank : into->sketch[place];
         if (!last || key_of(last) != each->data) last = map_at(&by_data, each->data);
         last->number += count;
     }
     self->touched.count = 0;
-    EACH_ENTRY(each, by_data) APPEND(into->data, {(uint32_t)key_of(each), each->number});
+    for (unsigned place = 0; place < SKETCH; place++)
+        if (sums[place]) project(place + 1, (double)sums[place], into->memory);
+    EACH_ENTRY(each, by_data) {
+        APPEND(into->data, {(uint32_t)key_of(each), each->number});
+        into->accesses += each->number;
+    }
     map_free(&by_data);
 }
 
@@ -108,4 +109,5 @@ void locations_free(locations *self) {
     map_free(&self->pages);
     pool_free(&self->memory);
     free(self->touched.at);
+    free(self->data_keys.at);
 }

@@ -59,7 +59,7 @@ void free_timeline(timeline *self);
 enum { RECENT_PAGES = 1 << 12 };
 
 typedef struct counted_page {
-    uint32_t counts[LINES_PER_PAGE];
+    uint32_t counts[LINES_PER_PAGE]; /* down from 0, so that the first borrows */
     page *shared;
     uint64_t ordinal; /* among the pages without a name, from 1 */
 } counted_page;
@@ -71,7 +71,7 @@ typedef struct touched_line {
 } touched_line;
 
 typedef struct recent_page {
-    uint64_t inverted_number;
+    uint64_t number;
     counted_page *page;
 } recent_page;
 
@@ -83,23 +83,20 @@ typedef struct locations {
     pool memory;
     LIST(touched_line) touched;
     uint64_t unnamed_pages;
-    uint32_t last_data; /* that was asked for its key */
-    uint64_t last_key;
+    LIST(uint64_t) data_keys; /* the owner's, as far as this thread has asked */
 } locations;
 
 void locations_begin(locations *self, phases *owner, const bina_thread *thread);
-void count_new_location(locations *self, uint64_t address);
+void find_counted_page(locations *self, uint64_t number);
+void add_location(locations *self, uint64_t address);
 void flush_locations(locations *self, interval *into);
 void locations_free(locations *self);
 
 static inline void count_location(locations *self, uint64_t address) {
     const recent_page *near = &self->recent[(address >> PAGE_BITS) % RECENT_PAGES];
-    unsigned line = (address >> LINE_BITS) % LINES_PER_PAGE;
-    if (LIKELY(near->inverted_number == ~(address >> PAGE_BITS) && near->page->counts[line])) {
-        near->page->counts[line]++;
-    } else {
-        count_new_location(self, address);
-    }
+    if (UNLIKELY(near->number != address >> PAGE_BITS)) find_counted_page(self, address >> PAGE_BITS);
+    uint32_t *count = &near->page->counts[(address >> LINE_BITS) % LINES_PER_PAGE];
+    if (UNLIKELY(__builtin_sub_overflow(*count, 1u, count))) add_location(self, address);
 }
 
 /* collect.c */

@@ -37,8 +37,7 @@ static uint32_t block_for(writer *self, const bina_site *site) {
     if (known->number) return (uint32_t)known->number;
     const bina_binary *binary = bina_object_binary(site->object);
     const bina_function *function = binary ? bina_function_at(binary, site->function) : NULL;
-    const bina_loop *loop = loop_of_site(site);
-    code_place place = {site->object, loop ? loop->cfg->blocks[loop->header].address : site->function, loop};
+    code_place place = {site->object, site->loop ? site->loop : site->function, site->loop};
     map_entry *listed =
         map_at(&self->place_index, (uint64_t)site->object->index << 49 ^ place.address << 1 ^ place.is_loop);
     if (!listed->number) APPEND(self->places, place);

@@ -93,6 +93,7 @@ typedef struct bina_site {
     uint32_t tag;
     uint16_t stack_loads, stack_stores; /* that a trace with `skips_stack` leaves out of `accesses` */
     uint64_t address, block, function;  /* link-time */
+    uint64_t loop;                      /* the header of the innermost loop around it, or 0 */
     const bina_object *object;
     bina_site_access accesses[];
 } bina_site;
@@ -116,10 +117,13 @@ const bina_site *bina_make_site(const bina_batch *batch, const uint64_t *word); 
 
 static inline bina_event bina_events(const bina_batch *batch) { return (bina_event){.values = batch->words}; }
 
+/* Another core wrote the events, so a loop over them asks for them early. */
+static inline void bina_read_ahead(const uint64_t *word) { __builtin_prefetch(word + 256); }
+
 static inline bool bina_next_event(const bina_batch *batch, bina_event *event) {
     const uint64_t *word = event->values + event->count;
     if (word >= batch->end) return false;
-    __builtin_prefetch(word + 256); /* another core wrote it */
+    bina_read_ahead(word);
     event->values = word + 1;
     event->count = *word & 63;
     event->site = __atomic_load_n(&batch->sites[(uint32_t)*word << 1 >> 7], __ATOMIC_ACQUIRE);
@@ -144,6 +148,9 @@ enum { BINA_MAX_SPANS = 64 };
 
 /* For an event of any kind. Returns how many it wrote. */
 unsigned bina_spans(const bina_event *event, bina_span spans[BINA_MAX_SPANS]);
+
+/* Quicker, for a BINA_SITE_VECTOR event: the addresses of its active lanes. */
+unsigned bina_lanes(const bina_event *event, uint64_t addresses[BINA_MAX_SPANS]);
 
 /* Any hook may be NULL. The hooks for one thread of the program are called one at a time and in order; those for
  * different threads at the same time, unless the run is `serial`. `load` comes before any event of that object, and

@@ -22,15 +22,6 @@ static inline void push_analysis(lua_State *L, analysis made) {
     luaL_setmetatable(L, ANALYSIS_TYPE);
 }
 
-/* The innermost loop around a site, or NULL. */
-static inline const bina_loop *loop_of_site(const bina_site *site) {
-    const bina_binary *binary = bina_object_binary(site->object);
-    const bina_function *function = binary ? bina_function_at(binary, site->function) : NULL;
-    const bina_cfg *cfg = function ? bina_cfg_of(function) : NULL;
-    uint32_t block = cfg ? bina_block_at(cfg, site->block) : BINA_NONE;
-    return block != BINA_NONE && cfg->blocks[block].loop != BINA_NONE ? &cfg->loops[cfg->blocks[block].loop] : NULL;
-}
-
 /* For results: each sets a field of the table on top of the stack. */
 
 static inline void set_integer(lua_State *L, const char *key, uint64_t value) {

@@ -50,6 +50,28 @@ void plan_pointers(bina_plan *plan) {
     }
 }
 
+/* A call ends the frames at its level and below, and one from the same function, which may have pushed arguments since.
+ * Direct recursion thus shows as one frame. */
+static void add_frame(calls *self, frame made) {
+    while (self->frames.count && self->frames.at[self->frames.count - 1].stack <= made.stack) self->frames.count--;
+    const bina_site *top = self->frames.count ? self->frames.at[self->frames.count - 1].site : NULL;
+    self->frames.count -= top && top->function == made.site->function && top->object == made.site->object;
+    APPEND(self->frames, made);
+}
+
+/* Only a call that lies above all later ones can still be open. */
+void calls_settle(calls *self) {
+    frame *end = self->latest + self->latest_count, *kept = end;
+    uint64_t highest = 0;
+    for (const frame *each = end; each > self->latest;) {
+        if (LIKELY((--each)->stack <= highest)) continue;
+        highest = each->stack;
+        *--kept = *each;
+    }
+    for (; kept < end; kept++) add_frame(self, *kept);
+    self->latest_count = 0;
+}
+
 /* Calls below a stack pointer were left by an exception or a longjmp. */
 static void drop_below(calls *self, uint64_t stack) {
     while (self->open.count && self->open.at[self->open.count - 1].stack < stack) self->open.count--;
@@ -58,6 +80,7 @@ static void drop_below(calls *self, uint64_t stack) {
 static void enter(calls *self, call_role role, const uint64_t *values) {
     watched_call made = {role, .stack = values[0], .arguments = {values[2], values[3], values[4]}};
     drop_below(self, made.stack);
+    calls_settle(self);
     while (self->frames.count && self->frames.at[self->frames.count - 1].stack < made.stack) self->frames.count--;
     made.depth = self->frames.count;
     EACH(outer, self->open) made.nested |= outer->role <= ROLE_CREATE;
@@ -102,7 +125,8 @@ bool is_runtime(const char *path) {
     return false;
 }
 
-const bina_site *outside_caller(const calls *self) {
+const bina_site *outside_caller(calls *self) {
+    calls_settle(self);
     for (size_t i = self->frames.count; i--;)
         if (!is_runtime(self->frames.at[i].site->object->path)) return self->frames.at[i].site;
     return NULL;

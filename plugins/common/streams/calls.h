@@ -32,6 +32,8 @@ typedef struct call_roles {
     uint8_t of[MAX_WATCHED]; /* by tag */
 } call_roles;
 
+enum { LATEST_CALLS = 256 };
+
 typedef struct frame {
     const bina_site *site; /* whose last instruction is the call */
     uint64_t stack;        /* where its return address lies */
@@ -46,7 +48,9 @@ typedef struct watched_call {
 } watched_call;
 
 typedef struct calls {
-    LIST(frame) frames;
+    LIST(frame) frames;         /* as they stood before `latest` */
+    frame latest[LATEST_CALLS]; /* most have returned before anyone asks for the stack */
+    size_t latest_count;
     LIST(watched_call) open;
     watched_call returned;
     watched_call *due;
@@ -58,14 +62,13 @@ call_roles read_roles(struct lua_State *L);
 /* posix_memalign gives its result through memory, so its stores are recorded. */
 void plan_pointers(bina_plan *plan);
 
-/* For an event whose site has BINA_SITE_CALLS. A return needs no event: the next call at its level ends its frame, as
- * does the next from the same function, which may have pushed arguments. Direct recursion thus shows as one frame. */
-static inline void calls_push(calls *self, const bina_event *event) {
-    frame made = {event->site, event->values[event->count - 1]};
-    while (self->frames.count && self->frames.at[self->frames.count - 1].stack <= made.stack) self->frames.count--;
-    const bina_site *top = self->frames.count ? self->frames.at[self->frames.count - 1].site : NULL;
-    self->frames.count -= top && top->function == made.site->function && top->object == made.site->object;
-    APPEND(self->frames, made);
+/* Brings `frames` up to date. */
+void calls_settle(calls *self);
+
+/* For a site with BINA_SITE_CALLS, and the last value of its event. A return needs no event. */
+static inline void calls_push(calls *self, const bina_site *site, uint64_t stack) {
+    self->latest[self->latest_count++] = (frame){site, stack};
+    if (UNLIKELY(self->latest_count == LATEST_CALLS)) calls_settle(self);
 }
 
 /* For an event from BINA_SITE_RECORD on. An entry or a return comes out at the time stamp that follows it, since only
@@ -76,7 +79,7 @@ watched_call *calls_follow(calls *self, const call_roles *roles, const bina_even
 bool is_runtime(const char *path);
 
 /* The innermost call from outside the runtime libraries, or NULL. */
-const bina_site *outside_caller(const calls *self);
+const bina_site *outside_caller(calls *self);
 
 /* The address of the call instruction. */
 static inline uint64_t call_address(const bina_site *site) { return site->accesses[site->access_count - 1].insn; }

@@ -10,6 +10,17 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+/* The loops over a trace are bound by their number of instructions, so the rare cases are kept out of them. */
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#define NEVER_INLINE __attribute__((noinline))
+
+/* Steps to the next word of a trace. If the compiler saw through this, it would find each event from the length of the
+ * one before, which takes a load; this way the processor runs ahead on its prediction of the loop. */
+static inline const uint64_t *step_on(const uint64_t *word) {
+    __asm__("" : "+r"(word));
+    return word + 1;
+}
+
 /* Of a number from 1 to 2^53. By a double's exponent, since baseline x86-64's bit scan is slow on AMD. */
 static inline unsigned floor_log2(int64_t number) {
     union {
@@ -76,6 +87,10 @@ static inline map_entry *map_probe(const map *self, uint64_t key) {
 static inline map_entry *map_find(const map *self, uint64_t key) {
     map_entry *entry = self->size ? map_probe(self, key) : NULL;
     return entry && entry->inverted_key ? entry : NULL;
+}
+
+static inline void map_prefetch(const map *self, uint64_t key) {
+    if (self->size) __builtin_prefetch(&self->entries[scramble(key) & (self->size - 1)]);
 }
 
 void map_grow(map *self);

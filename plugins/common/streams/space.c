@@ -38,7 +38,9 @@ static void paint_page(space *self, page *in, uint32_t from, uint32_t to, uint32
             now->ids[i] = old->ids[i << now->shift >> old->shift];
     }
     for (uint32_t i = from >> now->shift; i < to >> now->shift; i++) now->ids[i] = id;
-    if (now != old) in->owners = now;
+    if (now == old) return;
+    in->owners = now;
+    self->refinements++;
 }
 
 static void paint_part(space *self, page *in, uint64_t number, claim range) {

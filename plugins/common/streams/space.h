@@ -35,6 +35,7 @@ typedef struct space {
     pool memory;
     claim changes[KEPT_CHANGES]; /* a ring, for those who remember owners */
     _Atomic uint64_t change_count;
+    _Atomic uint64_t refinements; /* how often a page has got another table of owners */
 } space;
 
 static inline uint32_t owner_at(const page *in, uint64_t address) {
