@@ -5,15 +5,19 @@ CFLAGS ?= -O2 -g
 PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/.*define BINA_VERSION "\(.*\)"/\1/p' core/include/bina/plugin.h)
 
-WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wno-missing-field-initializers -Wno-unused-parameter
+ifeq ($(shell [ "$$($(CC) -dumpversion | cut -d. -f1)" -lt 16 ] 2>/dev/null && echo old),old)
+$(error bina is C23 and needs GCC 16, but $(CC) is version $(shell $(CC) -dumpversion); name a newer one with CC=)
+endif
+
+WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-unused-parameter
 # libdwarf 20210528 has no pkg-config file.
 DWARF_HEADERS := $(shell pkg-config --silence-errors --cflags libdwarf || echo -I/usr/include/libdwarf)
 DWARF_LIBS := $(shell pkg-config --silence-errors --libs libdwarf || echo -ldwarf)
-PUBLIC := $(DWARF_HEADERS) -std=c11 -D_GNU_SOURCE $(WARNINGS) -Icore/include $(shell pkg-config --cflags lua5.4)
+PUBLIC := $(DWARF_HEADERS) -std=c23 -D_GNU_SOURCE $(WARNINGS) -Icore/include $(shell pkg-config --cflags lua5.4)
 LIBS := -lZydis -lelf -lz $(DWARF_LIBS) -liberty $(shell pkg-config --libs lua5.4 libffi jansson) -ledit -ldl -lm -pthread
 
 CORE := $(wildcard core/*/*.c arch-*/*.c arch-*/probe/*.c)
-LIBRARY := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out core/host/%,$(CORE))) $(BUILD)/obj/arch-x86_64/runtime/images.o
+LIBRARY := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out core/host/%,$(CORE)))
 HOST := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter core/host/%,$(CORE)))
 C_PLUGINS := $(sort $(patsubst plugins/%/,%,$(dir $(wildcard plugins/*/*.c))))
 COPIED := $(addprefix $(BUILD)/,$(shell find lua plugins -name '*.lua' -not -path '*/node_modules/*')) \
@@ -112,10 +116,10 @@ TIDIED = $(addprefix tidy/,$(filter %.c,$(C_FILES)))
 lint: lint-c lint-lua
 
 lint-c: $(TIDIED)
-	clang-format --dry-run -Werror $(C_FILES)
+	clang-format-22 --dry-run -Werror $(C_FILES)
 
 tidy/%:
-	@clang-tidy --quiet $* -- $(PUBLIC) -I. -Icore -Iplugins 2>/dev/null
+	@clang-tidy-22 --quiet $* -- $(PUBLIC) -I. -Icore -Iplugins 2>/dev/null
 
 lint-lua:
 	luacheck --quiet .
@@ -125,7 +129,7 @@ reference: all
 	$(BUILD)/bina scripts/dev/lua-reference.lua >doc/lua-reference.md
 
 format:
-	clang-format -i $(C_FILES)
+	clang-format-22 -i $(C_FILES)
 
 clean:
 	rm -rf $(BUILD)

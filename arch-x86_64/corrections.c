@@ -6,13 +6,13 @@
 #include <fnmatch.h>
 #include <stdatomic.h>
 
-#define LOW_VECTORS ((bina_regs)0xffff << ZMM0)
-#define SAVED_STATE (X86_VECTORS | X86_MASKS | BINA_REG(X87) | BINA_REG(OTHER_STATE))
+static constexpr bina_regs LOW_VECTORS = (bina_regs)0xffff << ZMM0;
+static constexpr bina_regs SAVED_STATE = X86_VECTORS | X86_MASKS | BINA_REG(X87) | BINA_REG(OTHER_STATE);
 
 static bina_operand *memory_operand(bina_op *op, int flags) {
     for (int i = 0; i < op->operand_count; i++)
         if (op->operands[i].kind == BINA_MEMORY && op->operands[i].flags & flags) return &op->operands[i];
-    return NULL;
+    return nullptr;
 }
 
 static void keeps_destination(bina_op *op) {

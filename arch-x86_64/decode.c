@@ -96,7 +96,7 @@ static bool key_covers(const x86_insn *from, unsigned length) {
 
 /* Sets an empty place to `made`, or frees that if another thread was first. Gives what the place then holds. */
 static void *publish(void *_Atomic *place, void *made) {
-    void *present = NULL;
+    void *present = nullptr;
     if (!made || atomic_compare_exchange_strong(place, &present, made)) return made;
     free(made);
     return present;
@@ -104,21 +104,21 @@ static void *publish(void *_Atomic *place, void *made) {
 
 static form *learn(x86_dialect *dialect, const uint8_t *bytes, unsigned length, uint64_t key) {
     x86_insn insn;
-    if (!dialect->read(bytes, ZYDIS_MAX_INSTRUCTION_LENGTH, &insn) || !key_covers(&insn, length)) return NULL;
+    if (!dialect->read(bytes, ZYDIS_MAX_INSTRUCTION_LENGTH, &insn) || !key_covers(&insn, length)) return nullptr;
     form *made = malloc(sizeof *made);
-    if (!made) return NULL;
+    if (!made) return nullptr;
     *made = form_of(&insn);
     made->key = key;
     return made;
 }
 
-/* NULL where the memo is no help: near the end of the bytes, for a long or invalid form, or when it is full. */
+/* nullptr where the memo is no help: near the end of the bytes, for a long or invalid form, or when it is full. */
 static form *recall(x86_dialect *dialect, const uint8_t *bytes, size_t size) {
-    if (size < ZYDIS_MAX_INSTRUCTION_LENGTH) return NULL;
+    if (size < ZYDIS_MAX_INSTRUCTION_LENGTH) return nullptr;
     struct x86_memo *memo = dialect->memo;
     if (!memo) memo = publish((void *_Atomic *)&dialect->memo, calloc(1, sizeof *memo));
     unsigned length = key_length(bytes);
-    if (!memo || length > KEY_BYTES) return NULL;
+    if (!memo || length > KEY_BYTES) return nullptr;
     uint64_t key;
     memcpy(&key, bytes, sizeof key);
     key &= UINT64_MAX >> 8 * (KEY_BYTES - length);
@@ -129,7 +129,7 @@ static form *recall(x86_dialect *dialect, const uint8_t *bytes, size_t size) {
         if (!found) found = publish((void *_Atomic *)place, learn(dialect, bytes, length, key));
         if (!found || found->key == key) return found;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void take_step(const form *from, const uint8_t *bytes, uint64_t address, arch_step *step) {
@@ -170,12 +170,12 @@ static const bina_op *sample_of(x86_dialect *dialect, form *known, const uint8_t
     dialect->read(ones, sizeof ones, &insn);
     x86_describe(&insn, &op);
     bina_op *copy = malloc(used_size(&op));
-    return copy ? publish((void *_Atomic *)&known->sample, memcpy(copy, &op, used_size(&op))) : NULL;
+    return copy ? publish((void *_Atomic *)&known->sample, memcpy(copy, &op, used_size(&op))) : nullptr;
 }
 
 static bool decode_from_memo(x86_dialect *dialect, const uint8_t *bytes, size_t size, bina_op *op) {
     form *known = recall(dialect, bytes, size);
-    const bina_op *sample = known && known->plain ? sample_of(dialect, known, bytes) : NULL;
+    const bina_op *sample = known && known->plain ? sample_of(dialect, known, bytes) : nullptr;
     if (!sample) return false;
     int64_t immediate = known->immediate.size ? read_field(bytes, known->immediate) : 1;
     if (sample->class_ == BINA_CLASS_SHIFT && immediate % 32 == 0) return false; /* it may leave the flags */

@@ -124,7 +124,7 @@ static bool is_vector(const bina_operand *operand) {
 
 /* The width and the type of the elements. A conversion is described by its floating-point side. */
 static void describe_data(bina_op *op) {
-    const bina_operand *typical = op->operand_count ? op->operands : NULL;
+    const bina_operand *typical = op->operand_count ? op->operands : nullptr;
     unsigned narrowest = UINT16_MAX, widest = 0;
     for (const bina_operand *operand = op->operands; operand < op->operands + op->visible_count; operand++) {
         if (operand->kind != BINA_MEMORY && !is_vector(operand)) continue;

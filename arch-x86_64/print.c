@@ -45,9 +45,9 @@ static bool is_broadcast(const ZydisDecodedInstruction *insn) {
 }
 
 static void put_intel_size(printer *p, const ZydisDecodedOperand *operand) {
-    static const char *const names[] = {
-        [1] = "BYTE",   [2] = "WORD",     [4] = "DWORD",    [6] = "FWORD",   [8] = "QWORD",
-        [10] = "TBYTE", [16] = "XMMWORD", [32] = "YMMWORD", [64] = "ZMMWORD"};
+    static const char *const names[] = {[1] = "BYTE",     [2] = "WORD",     [4] = "DWORD",
+                                        [6] = "FWORD",    [8] = "QWORD",    [10] = "TBYTE",
+                                        [16] = "XMMWORD", [32] = "YMMWORD", [64] = "ZMMWORD"};
     const ZydisDecodedInstruction *insn = &p->from->insn;
     unsigned size = operand->size / 8;
     if (insn->meta.category == ZYDIS_CATEGORY_PREFETCH || insn->mnemonic == M(CLFLUSH) ||
@@ -128,7 +128,7 @@ static void put_memory_decorations(printer *p) {
     static const char *const broadcasts[ZYDIS_BROADCAST_MODE_MAX_VALUE + 1] = {
         BROADCAST(1_TO_2, "1to2"),   BROADCAST(1_TO_4, "1to4"), BROADCAST(1_TO_8, "1to8"),  BROADCAST(1_TO_16, "1to16"),
         BROADCAST(1_TO_32, "1to32"), BROADCAST(4_TO_8, "4to8"), BROADCAST(4_TO_16, "4to16")};
-    static const char *const conversions[] = {NULL, "float16", "sint8", "uint8", "sint16", "uint16"};
+    static const char *const conversions[] = {nullptr, "float16", "sint8", "uint8", "sint16", "uint16"};
     const ZydisDecodedInstruction *insn = &p->from->insn;
     if (is_broadcast(insn) && (p->att || insn->encoding == ZYDIS_INSTRUCTION_ENCODING_MVEX))
         put_braced(p, broadcasts[insn->avx.broadcast.mode]);
@@ -193,7 +193,7 @@ static bool is_shown(const ZydisDecodedInstruction *insn, const ZydisDecodedOper
 
 /* Rounding belongs to the last vector operand. */
 static void put_rounding(printer *p, const char *after) {
-    static const char *const modes[] = {NULL, "{rn", "{rd", "{ru", "{rz"};
+    static const char *const modes[] = {nullptr, "{rn", "{rd", "{ru", "{rz"};
     const ZydisDecodedInstructionAvx *avx = &p->from->insn.avx;
     if (!avx->has_sae && !avx->rounding.mode) return;
     put(p, avx->rounding.mode ? modes[avx->rounding.mode] : "{");
@@ -202,7 +202,7 @@ static void put_rounding(printer *p, const char *after) {
 }
 
 static void put_operands(printer *p, const shown_operands *shown) {
-    static const char *const swizzles[] = {NULL, NULL, "cdab", "badc", "dacb", "aaaa", "bbbb", "cccc", "dddd"};
+    static const char *const swizzles[] = {nullptr, nullptr, "cdab", "badc", "dacb", "aaaa", "bbbb", "cccc", "dddd"};
     int last_vector = shown->count - 1;
     while (last_vector > 0 && shown->at[last_vector]->size < 128 &&
            shown->at[last_vector]->type != ZYDIS_OPERAND_TYPE_MEMORY &&

@@ -28,10 +28,10 @@ const char *x86_reg_name(bina_reg reg) {
     if (reg < ZMM0) return ZydisRegisterGetString(ZYDIS_REGISTER_RAX + reg);
     if (reg < K0) return ZydisRegisterGetString(ZYDIS_REGISTER_ZMM0 + reg - ZMM0);
     if (reg < CF) return ZydisRegisterGetString(ZYDIS_REGISTER_K0 + reg - K0);
-    return reg < BINA_REG_COUNT ? flag_names[reg - CF] : NULL;
+    return reg < BINA_REG_COUNT ? flag_names[reg - CF] : nullptr;
 }
 
-const char *x86_alias_name(uint16_t alias) { return alias ? ZydisRegisterGetString(alias) : NULL; }
+const char *x86_alias_name(uint16_t alias) { return alias ? ZydisRegisterGetString(alias) : nullptr; }
 
 bina_reg x86_reg_named(const char *name) {
     name += *name == '%';

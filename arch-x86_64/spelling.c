@@ -22,7 +22,7 @@ static const char *size_suffix(unsigned bits) { return bits == 8 ? "b" : bits ==
 static const ZydisDecodedOperand *memory_operand(const shown_operands *shown) {
     for (int i = 0; i < shown->count; i++)
         if (shown->at[i]->type == ZYDIS_OPERAND_TYPE_MEMORY) return shown->at[i];
-    return NULL;
+    return nullptr;
 }
 
 static const char *x87_suffix(const ZydisDecodedOperand *memory) {
@@ -127,7 +127,7 @@ static char *spell_prefixes(const ZydisDecodedInstruction *insn, const uint8_t *
     for (int i = 0; i < insn->raw.prefix_count; i++) {
         bool ignored = insn->raw.prefixes[i].type == ZYDIS_PREFIX_TYPE_IGNORED;
         if (insn->raw.prefixes[i].type == ZYDIS_PREFIX_TYPE_MANDATORY && !is_string(insn)) continue;
-        const char *name = NULL;
+        const char *name = nullptr;
         switch (bytes[i]) {
         case 0xf0: name = "lock"; break;
         case 0xf2:
@@ -144,11 +144,11 @@ static char *spell_prefixes(const ZydisDecodedInstruction *insn, const uint8_t *
         case 0x3e: name = insn->attributes & ZYDIS_ATTRIB_HAS_NOTRACK ? "notrack" : "ds"; break;
         case 0x26: name = "es"; break;
         case 0x36: name = "ss"; break;
-        case 0x64: name = has_memory ? NULL : "fs"; break;
-        case 0x65: name = has_memory ? NULL : "gs"; break;
-        case 0x66: name = ignored || insn->operand_width == 64 ? "data16" : NULL; break;
-        case 0x67: name = has_memory || insn->mnemonic == M(JECXZ) ? NULL : "addr32"; break;
-        case 0x48: name = insn->mnemonic == M(CALL) || insn->mnemonic == M(JMP) ? "rex.W" : NULL; break;
+        case 0x64: name = has_memory ? nullptr : "fs"; break;
+        case 0x65: name = has_memory ? nullptr : "gs"; break;
+        case 0x66: name = ignored || insn->operand_width == 64 ? "data16" : nullptr; break;
+        case 0x67: name = has_memory || insn->mnemonic == M(JECXZ) ? nullptr : "addr32"; break;
+        case 0x48: name = insn->mnemonic == M(CALL) || insn->mnemonic == M(JMP) ? "rex.W" : nullptr; break;
         default: break;
         }
         if (name) out = stpcpy(stpcpy(out, name), " ");
@@ -156,23 +156,24 @@ static char *spell_prefixes(const ZydisDecodedInstruction *insn, const uint8_t *
     return out;
 }
 
-/* The name that a comparison or a carry-less product takes from its immediate, split where that goes; or NULL. */
+/* The name that a comparison or a carry-less product takes from its immediate, split where that goes; or nullptr. */
 static const char *predicate(const ZydisDecodedInstruction *insn, const char *name, size_t *stem) {
     static const char *const floats[] = {
         "eq",     "lt",     "le",    "unord",  "neq",    "nlt",      "nle",    "ord",   "eq_uq",   "nge",    "ngt",
         "false",  "neq_oq", "ge",    "gt",     "true",   "eq_os",    "lt_oq",  "le_oq", "unord_s", "neq_us", "nlt_uq",
         "nle_uq", "ord_s",  "eq_us", "nge_uq", "ngt_uq", "false_os", "neq_os", "ge_oq", "gt_oq",   "true_us"};
     static const char *const halves[] = {[0] = "lql", [1] = "hql", [0x10] = "lqh", [0x11] = "hqh"};
-    if (!insn->raw.imm[0].size || insn->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT) return NULL;
+    if (!insn->raw.imm[0].size || insn->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT) return nullptr;
     uint8_t value = (uint8_t)insn->raw.imm[0].value.u;
     size_t vex = name[0] == 'v';
     *stem = vex + strlen("cmp");
-    if (insn->opcode == 0xc2 && !strncmp(name + vex, "cmp", 3)) return value < (vex ? 32 : 8) ? floats[value] : NULL;
+    if (insn->opcode == 0xc2 && !strncmp(name + vex, "cmp", 3)) return value < (vex ? 32 : 8) ? floats[value] : nullptr;
     *stem = vex + strlen("pclmul");
-    if (insn->mnemonic == M(PCLMULQDQ) || insn->mnemonic == M(VPCLMULQDQ)) return value <= 0x11 ? halves[value] : NULL;
+    if (insn->mnemonic == M(PCLMULQDQ) || insn->mnemonic == M(VPCLMULQDQ))
+        return value <= 0x11 ? halves[value] : nullptr;
     *stem = strlen("vpcmp");
     return (insn->opcode & 0xde) == 0x1e && !strncmp(name, "vpcmp", *stem) && value < 7 && value != 3 ? floats[value]
-                                                                                                      : NULL;
+                                                                                                      : nullptr;
 }
 
 /* Old assemblers mixed up fsub with fsubr and fdiv with fdivr when st(i) is the destination, and AT&T syntax still
@@ -181,7 +182,7 @@ static const char *x87_swapped(const ZydisDecodedInstruction *insn) {
     static const char *const names[2][4] = {{"fsub", "fsubr", "fdiv", "fdivr"}, {"fsubp", "fsubrp", "fdivp", "fdivrp"}};
     bool swapped = insn->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && (insn->opcode | 2) == 0xde &&
                    insn->raw.modrm.mod == 3 && insn->raw.modrm.reg >= 4;
-    return swapped ? names[insn->opcode == 0xde][insn->raw.modrm.reg - 4] : NULL;
+    return swapped ? names[insn->opcode == 0xde][insn->raw.modrm.reg - 4] : nullptr;
 }
 
 static const char *plain_name(const ZydisDecodedInstruction *insn, bool att) {

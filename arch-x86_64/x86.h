@@ -86,10 +86,8 @@ bool x86_is_scalar(ZydisMnemonic mnemonic); /* uses one element of its vector re
 #define X86_RESULTS (BINA_REG(RAX) | BINA_REG(RDX) | (bina_regs)3 << ZMM0 | BINA_REG(X87))
 
 #define X86_DWARF_REGISTERS                                                                                            \
-    {                                                                                                                  \
-        RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15, BINA_NO_REG, 16, 17, 18, 19, 20, \
-            21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31                                                                 \
-    }
+    {RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15, BINA_NO_REG,                        \
+     16,  17,  18,  19,  20,  21,  22,  23,  24, 25, 26,  27,  28,  29,  30,  31}
 
 /* The fields of `arch` that all dialects have in common. A direct call kills the flags alone, since gcc keeps values in
  * scratch registers across a call to a function that it has seen. */

@@ -1,8 +1,15 @@
 #include "arch-x86_64/probe/encode.h"
 
-extern const uint8_t x86_embedded_runtime[], x86_embedded_runtime_end[];
-extern const uint8_t x86_audit_library[], x86_audit_library_end[];
-extern const uint8_t x86_audit_library_with_libc[], x86_audit_library_with_libc_end[];
+/* The three builds of the runtime. */
+alignas(16) static const uint8_t embedded[] = {
+#embed "embedded.bin"
+};
+alignas(16) static const uint8_t audit[] = {
+#embed "audit.so"
+};
+alignas(16) static const uint8_t audit_with_libc[] = {
+#embed "audit-libc.so"
+};
 
 static uint8_t register_of_column(uint64_t column) {
     static const uint8_t first[] = {RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP};
@@ -10,7 +17,7 @@ static uint8_t register_of_column(uint64_t column) {
 }
 
 /* No unwinder needs these restored, and no branch reads them. */
-#define CURSOR_CHOICES ((bina_regs)(1 << RSI | 1 << RDI | 1 << R8 | 1 << R9 | 1 << R10 | 1 << R11))
+static constexpr bina_regs CURSOR_CHOICES = (bina_regs)(1 << RSI | 1 << RDI | 1 << R8 | 1 << R9 | 1 << R10 | 1 << R11);
 
 const codegen x86_codegen = {
     .short_jump_size = 2,
@@ -55,9 +62,9 @@ const codegen x86_codegen = {
     .store_lanes = x86_store_lanes,
     .commit = x86_commit,
 
-    .embedded = {x86_embedded_runtime, x86_embedded_runtime_end},
-    .audit = {x86_audit_library, x86_audit_library_end},
-    .audit_with_libc = {x86_audit_library_with_libc, x86_audit_library_with_libc_end},
+    .embedded = {embedded, embedded + sizeof embedded},
+    .audit = {audit, audit + sizeof audit},
+    .audit_with_libc = {audit_with_libc, audit_with_libc + sizeof audit_with_libc},
     .start_offset = BLOB_START,
     .frames_offset = BLOB_FRAMES,
     .syscall_number = RAX,

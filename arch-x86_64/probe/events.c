@@ -15,7 +15,7 @@ probe_value x86_address(const bina_operand *operand, value_kind kind) {
                                  ? operand->index
                                  : NO_REGISTER,
                          .scale = operand->scale,
-                         .thread_local = operand->segment == 'f',
+                         .per_thread = operand->segment == 'f',
                          .narrow = is_narrow(operand->base_alias) || is_narrow(operand->index_alias),
                          .constant = (uint64_t)operand->value};
 }
@@ -30,7 +30,7 @@ static void load_address(emitter *e, const probe_value *value, bina_reg to) {
     memory place = {value->base, value->index, value->scale, 0, (int32_t)constant};
     if (value->base == LOAD_BIAS) {
         place = at_location((location){AREA_OLD, value->constant});
-    } else if (value->thread_local) {
+    } else if (value->per_thread) {
         emit_memory_form(e, LOAD, to, (memory){NONE, NONE, .segment = FS});
         if (place.base != NONE) emit_memory_form(e, LEA, to, (memory){place.base, to, 1});
         place.base = to;

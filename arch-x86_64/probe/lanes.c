@@ -63,7 +63,7 @@ bool x86_lanes(const bina_op *op, const bina_operand *operand, lane_layout *layo
 }
 
 void x86_store_lanes(emitter *e, unsigned word, const bina_op *op, const bina_operand *operand, bina_reg temporary) {
-    lane_layout lanes = {0};
+    lane_layout lanes = {};
     x86_lanes(op, operand, &lanes);
     const bina_operand *mask = mask_of(op);
     /* A mask may be stored wider than its lanes, before the indices. The VEX form avoids a stall on Intel's cores. */

@@ -65,9 +65,9 @@ const char *x86_obstacle(const bina_cfg *cfg, uint32_t index) {
         op.operands[1].kind == BINA_IMMEDIATE && op.operands[1].value == SIGRETURN)
         return "it returns from a signal, and unwinders know it by its bytes";
     if (insn->flow != BINA_FLOW_CALL || memcmp(bytes_at(binary, insn->address), "\xe8\0\0\0\0", LONG_JUMP) != 0)
-        return NULL;
+        return nullptr;
     bool pops = bina_decode_at(binary, insn->address + insn->size, &op) && op.mnemonic == ZYDIS_MNEMONIC_POP;
-    return pops ? "it calls its next instruction to learn its own address" : NULL;
+    return pops ? "it calls its next instruction to learn its own address" : nullptr;
 }
 
 /* The GOT slot that a PLT entry jumps through, or 0. */
@@ -132,7 +132,7 @@ void x86_branch(emitter *e, const bina_op *op, const uint8_t *bytes, label to) {
 static const bina_operand *table_operand(const bina_op *op) {
     const bina_operand *operand = &op->operands[op->flow == BINA_FLOW_JUMP_INDIRECT ? 0 : 1];
     bool fits = operand->kind == BINA_MEMORY && !(operand->flags & BINA_PC_RELATIVE) && !operand->segment;
-    return fits && op->encoding == BINA_LEGACY ? operand : NULL;
+    return fits && op->encoding == BINA_LEGACY ? operand : nullptr;
 }
 
 /* A jump through a relocated table computes its target in the index register, so nothing may need that afterwards. */

@@ -7,7 +7,7 @@
 #include <locale.h>
 #include <stdio.h>
 
-#define EXPORTED __attribute__((visibility("default")))
+#define EXPORTED [[gnu::visibility("default")]]
 
 enum { SPARE_TLS = 1024 }; /* the loader has a little more than this to give */
 
@@ -16,8 +16,8 @@ static bool started;        /* the libraries that the program was linked with ar
 static uint64_t static_tls; /* what those seen so far need */
 
 #ifdef WITH_LIBC
-static void prepare_thread(void) { uselocale(LC_GLOBAL_LOCALE); } /* sets up the tables of <ctype.h> */
-static void flush_output(void) { fflush(NULL); }
+static void prepare_thread() { uselocale(LC_GLOBAL_LOCALE); } /* sets up the tables of <ctype.h> */
+static void flush_output() { fflush(nullptr); }
 
 static void load_probes(process *p) {
     p->prepare_thread = prepare_thread;
@@ -32,8 +32,7 @@ static void load_probes(process *p) {
 }
 #endif
 
-__attribute__((constructor)) static void start(int count, char **arguments, char **environment) {
-    (void)count;
+[[gnu::constructor]] static void start(int, char **arguments, char **environment) {
     process *p = new_process();
     first_arguments = arguments;
     first_environment = environment;
@@ -66,16 +65,14 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag) 
 }
 
 /* The libraries are loaded, and no constructor has run. */
-EXPORTED void la_activity(uintptr_t *cookie, unsigned flag) {
-    (void)cookie;
+EXPORTED void la_activity(uintptr_t *, unsigned flag) {
     if (flag != LA_ACT_CONSISTENT || started) return;
     started = true;
     run_life_calls(current_thread(), LIFE_PROGRAM_START);
     run_life_calls(current_thread(), LIFE_THREAD_START);
 }
 
-EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cookie) {
-    (void)space, (void)cookie;
+EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t, uintptr_t *) {
     thread *self = current_thread();
     if (!map->l_name[0]) {
         announce_program(self, map->l_addr, first_environment);
@@ -90,9 +87,7 @@ EXPORTED unsigned la_objopen(struct link_map *map, Lmid_t space, uintptr_t *cook
 }
 
 /* A PLT slot is only ever jumped through, so it can lead past the jump at the old entry. A pointer must not. */
-EXPORTED uintptr_t la_symbind64(Elf64_Sym *symbol, unsigned index, uintptr_t *from, uintptr_t *to, unsigned *flags,
-                                const char *name) {
-    (void)index, (void)from, (void)to, (void)name;
+EXPORTED uintptr_t la_symbind64(Elf64_Sym *symbol, unsigned, uintptr_t *, uintptr_t *, unsigned *flags, const char *) {
     const uint8_t *code = (const uint8_t *)symbol->st_value;
     int32_t distance;
     if (*flags & LA_SYMB_DLSYM || !code || *code != 0xe9) return symbol->st_value;

@@ -15,7 +15,7 @@ typedef struct {
     uint8_t vectors[MAX_ARGUMENTS][VECTOR_BYTES];
     bina_machine machine;
     uint32_t offsets[8]; /* of each component in `state` */
-    _Alignas(64) uint8_t state[4096];
+    alignas(64) uint8_t state[4096];
 } call_memory;
 
 static call_memory *memory_of(thread *self) {
@@ -69,7 +69,7 @@ static uint64_t address_of(const probe_value *argument, const context *saved, ui
     if (argument->base != NO_REGISTER) address += argument->base == LOAD_BIAS ? bias : saved->r[argument->base];
     if (argument->index != NO_REGISTER) address += saved->r[argument->index] * argument->scale;
     if (argument->narrow) address = (uint32_t)address;
-    return address + (argument->thread_local ? thread_pointer() : 0);
+    return address + (argument->per_thread ? thread_pointer() : 0);
 }
 
 static uint64_t evaluate(thread *self, const call_description *call, unsigned index, const context *saved) {
@@ -98,7 +98,7 @@ static uint64_t evaluate(thread *self, const call_description *call, unsigned in
 }
 
 static void prepare(thread *self, call_memory *memory) {
-    const uint64_t none[MAX_ARGUMENTS] = {0};
+    const uint64_t none[MAX_ARGUMENTS] = {};
     self->prepared = true;
     memset(memory->storage, 0, sizeof memory->storage);
     if (self->process->prepare_thread) call_on_stack((uint64_t)self->process->prepare_thread, none, memory);
@@ -117,7 +117,7 @@ static void run_call(thread *self, const call_description *call, const context *
     if (memory->state[512] >> AVX & 1) __asm__ volatile("vzeroupper");
     if (!self->prepared) prepare(self, memory);
 
-    uint64_t arguments[MAX_ARGUMENTS] = {0};
+    uint64_t arguments[MAX_ARGUMENTS] = {};
     for (unsigned i = 0; i < call->count; i++) arguments[i] = evaluate(self, call, i, saved);
     call_on_stack(library_bias(self->process, call) + call->function, arguments, memory);
 
@@ -137,7 +137,7 @@ void on_call(context *saved) {
 
 void run_life_calls(thread *self, life_event event) {
     const process *p = self->process;
-    const context none = {0};
+    const context none = {};
     for (uint32_t i = 0; i < p->life_call_count; i++)
         if (p->life_calls[i].event == event) run_call(self, &p->life_calls[i], &none);
 }

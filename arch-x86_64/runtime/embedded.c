@@ -4,14 +4,14 @@
 
 #include <asm/prctl.h>
 
-extern const embedded_settings settings __attribute__((visibility("hidden")));
+extern const embedded_settings settings [[gnu::visibility("hidden")]];
 
-_Static_assert(sizeof settings <= BLOB_ENTER, "the settings come before the entry points");
+static_assert(sizeof settings <= BLOB_ENTER, "the settings come before the entry points");
 
-static uint64_t load_bias(void) { return (uint64_t)&settings - settings.address; }
+static uint64_t load_bias() { return (uint64_t)&settings - settings.address; }
 
 static thread *first_contact(uint64_t stack_pointer) {
-    thread *running = NULL;
+    thread *running = nullptr;
     SYS(SYS_arch_prctl, ARCH_GET_GS, &running);
     if (running && running->magic != ABI_MAGIC) die("the program uses %gs, which the probes need", "");
     if (running && !running->process->alone) die("a rewritten file cannot be part of a run; use the original", "");

@@ -36,7 +36,7 @@ static char **extend(thread *self, char **environment, uint64_t tls, size_t more
     if (tls) *at++ = tunable, *at++ = (char *)RESTART_VARIABLE;
     *at++ = p->control->audit_variable;
     *at++ = link;
-    *at = NULL;
+    *at = nullptr;
     return copy;
 }
 
@@ -53,7 +53,7 @@ void follow_exec(thread *self, const char *path, char **arguments, char **enviro
         if (*option) *at++ = option;
         *at++ = (char *)path;
         if (count) at = put_words(at, given + 1, count - 1);
-        *at = NULL;
+        *at = nullptr;
     }
     SYS(SYS_execve, self->slot.path, arguments, new_environment);
 }

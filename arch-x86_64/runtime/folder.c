@@ -7,7 +7,7 @@
 #include <linux/mman.h>
 
 enum { ENVIRONMENT_BYTES = 4 << 20, NAME_BYTES = 1024, NAME_SUFFIX = 64 };
-#define DEFAULT_TRACE_LIMIT (1ull << 30)
+static constexpr uint64_t DEFAULT_TRACE_LIMIT = 1ull << 30;
 
 static size_t read_environment(char *bytes) {
     long file = SYS(SYS_open, "/proc/self/environ", O_RDONLY | O_CLOEXEC), got;
@@ -20,7 +20,7 @@ static size_t read_environment(char *bytes) {
 static const char *variable(const char *bytes, size_t size, const char *prefix) {
     for (const char *entry = bytes, *value; entry < bytes + size; entry += text_length(entry) + 1)
         if ((value = after_prefix(entry, prefix)) && *value) return value;
-    return NULL;
+    return nullptr;
 }
 
 /* "1000", "64K", "200 MB", "2GiB" */

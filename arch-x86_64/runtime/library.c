@@ -15,7 +15,7 @@ static void relocate(char *base, const Elf64_Rela *table, size_t bytes, const El
 }
 
 static void link_library(char *base, const Elf64_Dyn *dynamic) {
-    uint64_t tags[DT_JMPREL + 1] = {0};
+    uint64_t tags[DT_JMPREL + 1] = {};
     for (; dynamic->d_tag != DT_NULL; dynamic++)
         if (dynamic->d_tag <= DT_JMPREL) tags[dynamic->d_tag] = dynamic->d_un.d_val;
     const Elf64_Sym *symbols = (const Elf64_Sym *)(base + tags[DT_SYMTAB]);

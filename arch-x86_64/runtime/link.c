@@ -24,20 +24,20 @@ static char **end_of(char **words) {
  * find by walking past the environment. */
 static void take_variables(process *p, char **environment) {
     char **end = end_of(environment);
-    const char *link = end - environment >= 2 ? after_prefix(end[-1], LINK_VARIABLE) : NULL;
+    const char *link = end - environment >= 2 ? after_prefix(end[-1], LINK_VARIABLE) : nullptr;
     if (!link) return;
     put_text(p->link, p->link + sizeof p->link, link);
     char **first = end - 2;
     const char *tls = first - environment >= 2 && after_prefix(first[-1], RESTART_VARIABLE)
                           ? after_prefix(first[-2], TLS_TUNABLE)
-                          : NULL;
+                          : nullptr;
     if (tls) p->extra_tls = read_number(&tls), first -= 2;
-    for (; first < end; first += 2) first[0] = NULL, first[1] = (char *)AT_IGNORE;
+    for (; first < end; first += 2) first[0] = nullptr, first[1] = (char *)AT_IGNORE;
 }
 
 bool join_run(process *p, char **environment) {
     take_variables(p, environment);
-    long control = map_link(p, NULL, CONTROL_BYTES, 0);
+    long control = map_link(p, nullptr, CONTROL_BYTES, 0);
     p->control = control < 0 ? allocate(CONTROL_BYTES) : (control_block *)control;
     if (control < 0) p->control->closed = true;
     p->life_calls = p->control->life_calls;

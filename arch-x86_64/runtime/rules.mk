@@ -3,7 +3,7 @@ RUNTIME := arch-x86_64/runtime
 RUNTIME_OUT := $(BUILD)/obj/$(RUNTIME)
 RUNTIME_SHARED := $(filter-out %/audit.c %/embedded.c,$(wildcard $(RUNTIME)/*.c)) $(RUNTIME)/hooks.S
 RUNTIME_INPUTS := $(RUNTIME_SHARED) $(wildcard $(RUNTIME)/*.h) core/run/abi.h
-RUNTIME_CC := $(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -Icore -Icore/include -O2 -fPIC -fvisibility=hidden -ffreestanding \
+RUNTIME_CC := $(CC) -std=c23 -D_GNU_SOURCE $(WARNINGS) -Icore -Icore/include -O2 -fPIC -fvisibility=hidden -ffreestanding \
               -mgeneral-regs-only -fno-stack-protector -fcf-protection=none -fno-strict-aliasing -U_FORTIFY_SOURCE \
               -fasynchronous-unwind-tables
 
@@ -21,5 +21,6 @@ $(RUNTIME_OUT)/audit-libc.so: $(RUNTIME_INPUTS) $(RUNTIME)/audit.c
 	@mkdir -p $(@D)
 	$(RUNTIME_CC) -DWITH_LIBC -shared -Wl,-z,now -o $@ $(RUNTIME_SHARED) $(RUNTIME)/audit.c -ldl
 
-$(RUNTIME_OUT)/images.o: $(RUNTIME)/images.S $(addprefix $(RUNTIME_OUT)/,embedded.bin audit.so audit-libc.so)
-	$(CC) -I$(RUNTIME_OUT) -Wa,-I$(RUNTIME_OUT) -c $< -o $@
+EMBEDDING := $(BUILD)/obj/arch-x86_64/probe/codegen.o tidy/arch-x86_64/probe/codegen.c
+$(EMBEDDING): $(addprefix $(RUNTIME_OUT)/,embedded.bin audit.so audit-libc.so)
+$(EMBEDDING): PUBLIC += --embed-dir=$(RUNTIME_OUT)

@@ -6,7 +6,6 @@
 #include "block.h"
 #include "run/abi.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <sys/syscall.h>
 
@@ -62,7 +61,7 @@ typedef struct {
     _Atomic bool loading;
     const call_description *life_calls;
     uint32_t life_call_count;
-    void (*prepare_thread)(void), (*flush_output)(void); /* in the libc of the user's probes */
+    void (*prepare_thread)(), (*flush_output)(); /* in the libc of the user's probes */
 
     uint64_t handlers[SIGNALS];
     bool wants_info[SIGNALS];
@@ -81,7 +80,7 @@ struct thread {
         struct {
             thread *self;
             uint64_t limit;
-            void (*hooks[6])(void);
+            void (*hooks[6])();
             uint64_t spills[SPILL_COUNT];
             uint64_t magic;
             process *process;
@@ -99,9 +98,9 @@ struct thread {
     slot_header slot;
 };
 
-_Static_assert(offsetof(thread, limit) == GS_LIMIT && offsetof(thread, hooks) == GS_HOOKS &&
-                   offsetof(thread, spills) == GS_SPILLS && offsetof(thread, slot) == GS_SLOT,
-               "probes and the runtime agree");
+static_assert(offsetof(thread, limit) == GS_LIMIT && offsetof(thread, hooks) == GS_HOOKS &&
+                  offsetof(thread, spills) == GS_SPILLS && offsetof(thread, slot) == GS_SLOT,
+              "probes and the runtime agree");
 
 static inline long system_call(long number, long a, long b, long c, long d, long e, long f) {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
@@ -115,13 +114,13 @@ static inline long system_call(long number, long a, long b, long c, long d, long
     system_call(n, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define SYS(...) SYS_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
-static inline thread *current_thread(void) {
+static inline thread *current_thread() {
     thread *self;
     __asm__ volatile("mov %%gs:%c1, %0" : "=r"(self) : "i"(GS_SELF));
     return self;
 }
 
-static inline uint64_t thread_pointer(void) {
+static inline uint64_t thread_pointer() {
     uint64_t pointer;
     __asm__ volatile("mov %%fs:0, %0" : "=r"(pointer));
     return pointer;
@@ -139,18 +138,18 @@ static inline char *slot_part(thread *self, size_t offset) { return (char *)&sel
 void *memcpy(void *to, const void *from, size_t size);
 void *memset(void *to, int byte, size_t size);
 size_t text_length(const char *text);
-const char *after_prefix(const char *text, const char *prefix); /* NULL if it has none */
+const char *after_prefix(const char *text, const char *prefix); /* nullptr if it has none */
 char *put_text(char *to, const char *end, const char *text);    /* cuts at `end`; returns where the NUL is */
 char *put_number(char *to, const char *end, uint64_t number);
 uint64_t read_number(const char **text);
 void *allocate(size_t size);
-uint64_t block_signals(void);
+uint64_t block_signals();
 void restore_signals(uint64_t mask);
 void warn(const char *what, const char *name);
-_Noreturn void die(const char *what, const char *name);
+[[noreturn]] void die(const char *what, const char *name);
 
 /* thread.c */
-process *new_process(void);
+process *new_process();
 thread *start_process(process *p, uint64_t stack_pointer);
 thread *own_thread(uint64_t stack_pointer);
 void announce_birth(process *p, uint64_t stack_low, uint64_t stack_high);
@@ -184,8 +183,8 @@ void run_life_calls(thread *self, life_event event);
 uint64_t library_bias(process *p, const call_description *call);
 
 /* hooks.S */
-void hook_flush(void), hook_target(void), hook_call(void), hook_before_syscall(void), hook_after_syscall(void);
-void signal_wrapper(void), signal_from_entry(void);
+void hook_flush(), hook_target(), hook_call(), hook_before_syscall(), hook_after_syscall();
+void signal_wrapper(), signal_from_entry();
 void call_on_stack(uint64_t function, const uint64_t arguments[MAX_ARGUMENTS], void *stack);
 
 #pragma GCC visibility pop

@@ -19,12 +19,12 @@ typedef struct {
     uint64_t event[MAX_VALUES + 1];
 } interrupted_probe;
 
-_Static_assert(sizeof(interrupted_probe) <= 704, "hooks.S makes room for it");
+static_assert(sizeof(interrupted_probe) <= 704, "hooks.S makes room for it");
 
 long wrap_sigaction(process *p, const context *saved) {
     uint64_t number = (uint32_t)saved->r[RDI];
     const kernel_action *wanted = (const kernel_action *)saved->r[RSI];
-    kernel_action action = {0}, *old = (kernel_action *)saved->r[RDX];
+    kernel_action action = {}, *old = (kernel_action *)saved->r[RDX];
     if (number >= SIGNALS) return SYS(SYS_rt_sigaction, number, wanted, old, saved->r[R10]);
     uint64_t old_handler = p->handlers[number];
     bool wanted_info = p->wants_info[number];
@@ -35,7 +35,7 @@ long wrap_sigaction(process *p, const context *saved) {
         action.handler = (uint64_t)signal_wrapper;
         action.flags |= SA_SIGINFO;
     }
-    long result = SYS(SYS_rt_sigaction, number, wanted ? &action : NULL, old, saved->r[R10]);
+    long result = SYS(SYS_rt_sigaction, number, wanted ? &action : nullptr, old, saved->r[R10]);
     if (result == 0 && old && old->handler == (uint64_t)signal_wrapper) {
         old->handler = old_handler;
         if (!wanted_info) old->flags &= ~(uint64_t)SA_SIGINFO;

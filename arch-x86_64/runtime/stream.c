@@ -72,8 +72,7 @@ void rewind_stream(thread *self, uint64_t cursor, uint64_t limit) {
     open_segment(self, cursor, limit, false);
 }
 
-void on_flush(context *saved) {
-    (void)saved;
+void on_flush(context *) {
     uint64_t mask = block_signals();
     flush_stream(current_thread());
     restore_signals(mask);

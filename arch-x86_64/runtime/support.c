@@ -25,7 +25,7 @@ size_t text_length(const char *text) {
 
 const char *after_prefix(const char *text, const char *prefix) {
     while (*prefix)
-        if (*text++ != *prefix++) return NULL;
+        if (*text++ != *prefix++) return nullptr;
     return text;
 }
 
@@ -55,7 +55,7 @@ void *allocate(size_t size) {
     return (void *)address;
 }
 
-uint64_t block_signals(void) {
+uint64_t block_signals() {
     uint64_t all = ~0ull, old = 0;
     SYS(SYS_rt_sigprocmask, SET_MASK, &all, &old, sizeof all);
     return old;

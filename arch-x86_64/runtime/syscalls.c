@@ -8,7 +8,7 @@
 enum { SYSCALL_BYTES = 2 };
 
 static bool names_own_program(const process *p, uint64_t address) {
-    const char *rest = address < PAGE || !p->executable[0] ? NULL : after_prefix((const char *)address, "/proc/");
+    const char *rest = address < PAGE || !p->executable[0] ? nullptr : after_prefix((const char *)address, "/proc/");
     if (!rest) return false;
     const char *name = after_prefix(rest, "self");
     if (!name && read_number(&rest) == (uint64_t)SYS(SYS_getpid)) name = rest;

@@ -10,7 +10,7 @@
 
 enum { STACK_LIMIT = 3, USUAL_STACK = 8 << 20, LARGEST_STACK = 1 << 30 };
 
-process *new_process(void) {
+process *new_process() {
     process *p = allocate(sizeof *p);
     SYS(SYS_madvise, p, PAGE, MADV_WIPEONFORK);
     p->unforked = true;

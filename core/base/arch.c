@@ -9,13 +9,13 @@ extern const arch *const past_last_arch[] __asm__("__stop_bina_archs");
 const arch *arch_for_machine(uint16_t machine) {
     for (const arch *const *each = first_arch; each != past_last_arch; each++)
         if ((*each)->machine == machine) return *each;
-    return NULL;
+    return nullptr;
 }
 
 const bina_isa *bina_isa_named(const char *name) {
     for (const arch *const *each = first_arch; each != past_last_arch; each++)
         if (!strcmp((*each)->isa.name, name)) return &(*each)->isa;
-    return NULL;
+    return nullptr;
 }
 
 bool bina_decode(const bina_isa *isa, const uint8_t *bytes, size_t size, uint64_t address, bina_op *op) {
@@ -37,5 +37,5 @@ const char *bina_class_name(bina_class class_) {
         "other", "move",   "add",     "mul",    "fma",     "div",      "sqrt",   "reciprocal", "minmax", "logic",
         "shift", "bits",   "compare", "select", "convert", "shuffle",  "gather", "scatter",    "crypto", "string",
         "stack", "branch", "call",    "return", "nop",     "prefetch", "fence",  "system"};
-    return class_ < BINA_CLASS_COUNT ? names[class_] : NULL;
+    return class_ < BINA_CLASS_COUNT ? names[class_] : nullptr;
 }

@@ -77,13 +77,13 @@ typedef struct arch {
     const char *(*reg_name)(bina_reg reg);
     const char *(*alias_name)(uint16_t alias);
     bina_reg (*reg_named)(const char *name);
-    const struct codegen *codegen; /* NULL if its programs cannot be rewritten */
+    const struct codegen *codegen; /* nullptr if its programs cannot be rewritten */
 } arch;
 
 /* Each architecture enters itself into a list that the linker makes, so the core names none. */
-#define REGISTER_ARCH(name) static const arch *const name##_entry __attribute__((used, section("bina_archs"))) = &(name)
+#define REGISTER_ARCH(name) static const arch *const name##_entry [[gnu::used, gnu::section("bina_archs")]] = &(name)
 
-const arch *arch_for_machine(uint16_t machine); /* or NULL */
+const arch *arch_for_machine(uint16_t machine); /* or nullptr */
 
 static inline const arch *arch_of(const bina_isa *isa) { return (const arch *)isa; }
 

@@ -2,6 +2,7 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdckdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,10 +11,10 @@ enum { ALIGNMENT = 16, SMALLEST_CHUNK = 16 << 10, LARGEST_CHUNK = 1 << 20, FIRST
 
 struct arena_chunk {
     struct arena_chunk *next;
-    _Alignas(ALIGNMENT) char bytes[];
+    alignas(ALIGNMENT) char bytes[];
 };
 
-static _Thread_local jmp_buf *innermost;
+static thread_local jmp_buf *innermost;
 
 bool attempt(void (*work)(void *data), void *data) {
     jmp_buf here, *outer = innermost;
@@ -27,7 +28,7 @@ bool attempt(void (*work)(void *data), void *data) {
     return true;
 }
 
-void out_of_memory(void) { longjmp(*innermost, 1); }
+void out_of_memory() { longjmp(*innermost, 1); }
 
 static char *add_chunk(arena *memory, size_t size) {
     struct arena_chunk *chunk = malloc(sizeof *chunk + size);
@@ -45,7 +46,7 @@ void arena_reserve(arena *memory, size_t size) {
 
 static void *take(arena *memory, size_t count, size_t size) {
     size_t bytes;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) out_of_memory();
+    if (ckd_mul(&bytes, count, size) || bytes > PTRDIFF_MAX / 2) out_of_memory();
     bytes = (bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
     if (!memory->next || bytes > (size_t)(memory->end - memory->next)) {
         size_t chunk = SMALLEST_CHUNK + (memory->total < LARGEST_CHUNK ? memory->total : LARGEST_CHUNK);
@@ -89,7 +90,7 @@ void *arena_grow(arena *memory, const void *items, uint32_t *capacity, size_t si
 
 void arena_free(arena *memory) {
     struct arena_chunk *chunk = memory->chunks;
-    *memory = (arena){0}; /* first, since the arena may live in one of its own chunks */
+    *memory = (arena){}; /* first, since the arena may live in one of its own chunks */
     while (chunk) {
         struct arena_chunk *next = chunk->next;
         free(chunk);

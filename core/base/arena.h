@@ -1,9 +1,8 @@
-/* Memory that is freed all at once, and growing arrays in it. An allocation never returns NULL: when memory runs out
+/* Memory that is freed all at once, and growing arrays in it. An allocation never returns nullptr: when memory runs out
  * it leaves through the innermost `attempt`, so that an analysis need not check each one. */
 #ifndef BASE_ARENA_H
 #define BASE_ARENA_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,11 +15,11 @@ typedef struct arena {
 
 /* Runs work(data); false if it ran out of memory. What it allocated stays in its arenas either way. */
 bool attempt(void (*work)(void *data), void *data);
-_Noreturn void out_of_memory(void);
+[[noreturn]] void out_of_memory();
 
 void *arena_alloc(arena *memory, size_t count, size_t size); /* zeroed */
 void *arena_copy(arena *memory, const void *from, size_t count, size_t size);
-char *arena_format(arena *memory, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]] char *arena_format(arena *memory, const char *format, ...);
 void arena_reserve(arena *memory, size_t size); /* the next `size` bytes come from one block of just that size */
 void *arena_grow(arena *memory, const void *items, uint32_t *capacity, size_t size);
 void arena_free(arena *memory);
@@ -37,7 +36,7 @@ void arena_free(arena *memory);
     }
 #define PUSH(memory, vec, ...)                                                                                         \
     do {                                                                                                               \
-        __typeof__(*(vec).at) pushed_ = __VA_ARGS__;                                                                   \
+        typeof(*(vec).at) pushed_ = __VA_ARGS__;                                                                       \
         if ((vec).count == (vec).capacity) (vec).at = arena_grow(memory, (vec).at, &(vec).capacity, sizeof pushed_);   \
         (vec).at[(vec).count++] = pushed_;                                                                             \
     } while (0)

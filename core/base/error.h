@@ -4,6 +4,6 @@
 #include <bina/binary.h>
 
 /* Sets the message and returns false, so that a check can end in `return fail(error, ...)`. */
-bool fail(bina_error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]] bool fail(bina_error *error, const char *format, ...);
 
 #endif

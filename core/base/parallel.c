@@ -14,11 +14,11 @@ typedef struct job {
 } job;
 
 static unsigned chosen;
-static _Thread_local bool working;
+static thread_local bool working;
 
 void bina_set_threads(unsigned count) { chosen = count; }
 
-unsigned bina_threads(void) {
+unsigned bina_threads() {
     cpu_set_t allowed;
     unsigned count = chosen;
     if (!count) count = sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : (unsigned)CPU_COUNT(&allowed);
@@ -32,7 +32,7 @@ static void *take_turns(void *data) {
     for (size_t first; (first = atomic_fetch_add(&all->next, all->turn)) < all->count;)
         for (size_t i = first; i < first + all->turn && i < all->count; i++) all->work(i, all->data);
     working = nested;
-    return NULL;
+    return nullptr;
 }
 
 void bina_parallel(size_t count, void (*work)(size_t index, void *data), void *data) {
@@ -40,8 +40,8 @@ void bina_parallel(size_t count, void (*work)(size_t index, void *data), void *d
     job all = {work, data, count, 1 + count / (wanted * TURNS_PER_THREAD)};
     pthread_t helpers[MAX_THREADS];
     /* A thread that cannot start is no failure: the others do its share. */
-    while (started + 1 < wanted && started + 1 < count && !pthread_create(&helpers[started], NULL, take_turns, &all))
+    while (started + 1 < wanted && started + 1 < count && !pthread_create(&helpers[started], nullptr, take_turns, &all))
         started++;
     take_turns(&all);
-    while (started) pthread_join(helpers[--started], NULL);
+    while (started) pthread_join(helpers[--started], nullptr);
 }

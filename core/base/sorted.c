@@ -23,7 +23,7 @@ static ranked *radix_sort(ranked *keys, ranked *spare, size_t count) {
     uint64_t varying = 0;
     for (size_t i = 0; i < count; i++) varying |= keys[i].key ^ keys[0].key;
     for (unsigned shift = 0; shift < 64 && varying >> shift; shift += DIGIT_BITS) {
-        size_t place[DIGITS + 1] = {0};
+        size_t place[DIGITS + 1] = {};
         for (size_t i = 0; i < count; i++) place[(keys[i].key >> shift) % DIGITS + 1]++;
         for (size_t digit = 0; digit < DIGITS; digit++) place[digit + 1] += place[digit];
         for (size_t i = 0; i < count; i++) spare[place[(keys[i].key >> shift) % DIGITS]++] = keys[i];

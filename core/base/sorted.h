@@ -22,15 +22,15 @@ static inline size_t count_up_to(const void *items, size_t count, size_t size, s
     return low;
 }
 
-#define SORT_BY(items, count, field) sort_by_key(items, count, sizeof *(items), offsetof(__typeof__(*(items)), field))
+#define SORT_BY(items, count, field) sort_by_key(items, count, sizeof *(items), offsetof(typeof(*(items)), field))
 #define COUNT_UP_TO(items, count, field, key)                                                                          \
-    count_up_to(items, count, sizeof *(items), offsetof(__typeof__(*(items)), field), key)
+    count_up_to(items, count, sizeof *(items), offsetof(typeof(*(items)), field), key)
 
-/* The last item whose field is at most `key`, or NULL. */
+/* The last item whose field is at most `key`, or nullptr. */
 #define FLOOR(items, count, field, key)                                                                                \
     __extension__({                                                                                                    \
         size_t below_ = COUNT_UP_TO(items, count, field, key);                                                         \
-        below_ ? (items) + below_ - 1 : NULL;                                                                          \
+        below_ ? (items) + below_ - 1 : nullptr;                                                                       \
     })
 
 /* Sorts, and drops repeats. */

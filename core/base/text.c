@@ -1,7 +1,5 @@
 #include <bina/text.h>
 
-#include <stdbool.h>
-
 size_t bina_utf8_length(const char *text, size_t size) {
     static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     const unsigned char *bytes = (const unsigned char *)text;

@@ -11,8 +11,8 @@
 #define DEBUG_ROOT "/usr/lib/debug"
 
 const char *read_build_id(const elf_file *file, arena *memory) {
-    for (Elf_Scn *each = NULL; (each = elf_nextscn(file->elf, each));) {
-        Elf_Data *data = elf64_getshdr(each)->sh_type == SHT_NOTE ? elf_getdata(each, NULL) : NULL;
+    for (Elf_Scn *each = nullptr; (each = elf_nextscn(file->elf, each));) {
+        Elf_Data *data = elf64_getshdr(each)->sh_type == SHT_NOTE ? elf_getdata(each, nullptr) : nullptr;
         GElf_Nhdr note;
         for (size_t at = 0, name, id; data && (at = gelf_getnote(data, at, &note, &name, &id));) {
             const uint8_t *bytes = data->d_buf;
@@ -24,7 +24,7 @@ const char *read_build_id(const elf_file *file, arena *memory) {
             return text;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 /* The debug file of another build would give wrong names and lines. */
@@ -43,7 +43,7 @@ static bool try_file(image *self, const char *path, uint32_t checksum) {
 
 static void follow_debuglink(image *self) {
     const Elf64_Shdr *section = elf_section_named(&self->file, ".gnu_debuglink");
-    const char *name = section ? (const char *)elf_section_bytes(&self->file, section) : NULL;
+    const char *name = section ? (const char *)elf_section_bytes(&self->file, section) : nullptr;
     uint32_t checksum;
     char folder[PATH_MAX];
     if (!name || section->sh_size <= sizeof checksum || !memchr(name, 0, section->sh_size - sizeof checksum) ||

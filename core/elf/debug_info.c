@@ -14,7 +14,7 @@
 #else
 #define OLD_LIBDWARF true
 #define dwarf_init_b(fd, ...) dwarf_init_b(fd, DW_DLC_READ, __VA_ARGS__)
-#define dwarf_finish(handle) dwarf_finish(handle, &(Dwarf_Error){0})
+#define dwarf_finish(handle) dwarf_finish(handle, &(Dwarf_Error){})
 #define dwarf_dealloc_ranges dwarf_ranges_dealloc
 #define dwarf_dealloc_loc_head_c dwarf_loc_head_c_dealloc
 #endif
@@ -60,7 +60,8 @@ static bool ok(debug_info *info, int status) {
 /* libdwarf crashes where the header of a table of lists is damaged. Compressed ones have a checksum. */
 static bool lists_are_whole(const elf_file *file, const char *name) {
     const Elf64_Shdr *section = elf_section_named(file, name);
-    const uint8_t *bytes = section && !(section->sh_flags & SHF_COMPRESSED) ? elf_section_bytes(file, section) : NULL;
+    const uint8_t *bytes =
+        section && !(section->sh_flags & SHF_COMPRESSED) ? elf_section_bytes(file, section) : nullptr;
     if (!bytes) return true;
     for (reader tables = {bytes, bytes + section->sh_size}; tables.at < tables.end;) {
         uint64_t length = read_fixed(&tables, 4), offset_size = length == UINT32_MAX ? 8 : 4;
@@ -80,19 +81,19 @@ static Dwarf_Debug open_handle(debug_info *info, const elf_file *file) {
     for (size_t i = 0; i < LENGTH(lists); i++) {
         if (lists_are_whole(file, lists[i])) continue;
         note(info, DAMAGED, lists[i]);
-        return NULL;
+        return nullptr;
     }
     const Elf64_Shdr *section = elf_section_named(file, ".debug_info");
-    const uint8_t *header = section && section->sh_flags & SHF_COMPRESSED ? elf_section_bytes(file, section) : NULL;
+    const uint8_t *header = section && section->sh_flags & SHF_COMPRESSED ? elf_section_bytes(file, section) : nullptr;
     if (header && section->sh_size && *header == ZSTD_COMPRESSION) {
         note(info, "libdwarf cannot read zstd: `objcopy --decompress-debug-sections %s` brings the lines", file->path);
-        return NULL;
+        return nullptr;
     }
-    Dwarf_Debug handle = NULL;
-    int status = dwarf_init_b(file->fd, DW_GROUPNUMBER_ANY, NULL, NULL, &handle, &info->error);
+    Dwarf_Debug handle = nullptr;
+    int status = dwarf_init_b(file->fd, DW_GROUPNUMBER_ANY, nullptr, nullptr, &handle, &info->error);
     if (ok(info, status)) return handle;
-    if (status == DW_DLV_ERROR) dwarf_dealloc_error(NULL, info->error);
-    return NULL;
+    if (status == DW_DLV_ERROR) dwarf_dealloc_error(nullptr, info->error);
+    return nullptr;
 }
 
 static void close_handle(Dwarf_Debug handle) {
@@ -102,7 +103,7 @@ static void close_handle(Dwarf_Debug handle) {
 static void close_file(debug_file *file) {
     close_handle(file->handle);
     if (file->elf.elf) elf_file_close(&file->elf);
-    *file = (debug_file){0};
+    *file = (debug_file){};
 }
 
 static bool open_file(debug_info *info, debug_file *file, const char *path) {
@@ -111,7 +112,7 @@ static bool open_file(debug_info *info, debug_file *file, const char *path) {
         file->handle = open_handle(info, &file->elf);
     } else {
         elf_file_close(&file->elf);
-        *file = (debug_file){0};
+        *file = (debug_file){};
     }
     return file->handle;
 }
@@ -124,7 +125,7 @@ static const char *beside(debug_info *info, const char *path, const char *name) 
 /* dwz moves what several binaries have in common to a file of its own. */
 static void open_shared(debug_info *info, const elf_file *file) {
     const Elf64_Shdr *link = elf_section_named(file, ".gnu_debugaltlink");
-    const char *name = link ? (const char *)elf_section_bytes(file, link) : NULL;
+    const char *name = link ? (const char *)elf_section_bytes(file, link) : nullptr;
     if (!name || !memchr(name, 0, link->sh_size)) return;
     if (open_file(info, &info->shared, beside(info, file->path, name))) {
         ok(info, dwarf_set_tied_dbg(info->main, info->shared.handle, &info->error));
@@ -161,8 +162,8 @@ static bool open_split(debug_info *info, const char *path) {
 
 static Dwarf_Debug handle_of(debug_info *info, uint64_t file) {
     if (file < FIRST_SPLIT_FILE) return file == MAIN_FILE ? info->main : info->shared.handle;
-    if (file - FIRST_SPLIT_FILE >= info->splits.count) return NULL;
-    return open_split(info, info->splits.at[file - FIRST_SPLIT_FILE].path) ? info->split.handle : NULL;
+    if (file - FIRST_SPLIT_FILE >= info->splits.count) return nullptr;
+    return open_split(info, info->splits.at[file - FIRST_SPLIT_FILE].path) ? info->split.handle : nullptr;
 }
 
 entry_ref debug_home(const debug_info *info, entry_ref ref) {
@@ -182,7 +183,7 @@ static void visit_die(debug_info *info, uint64_t file, Dwarf_Die die, entry_visi
 }
 
 void debug_visit(debug_info *info, entry_ref ref, entry_visitor *visit, void *data) {
-    Dwarf_Debug handle = ref ? handle_of(info, file_of(ref)) : NULL;
+    Dwarf_Debug handle = ref ? handle_of(info, file_of(ref)) : nullptr;
     Dwarf_Die die;
     Dwarf_Off offset = ref & (((uint64_t)1 << OFFSET_BITS) - 1);
     if (!handle || !ok(info, dwarf_offdie_b(handle, offset, true, &die, &info->error))) return;
@@ -193,7 +194,7 @@ void debug_visit(debug_info *info, entry_ref ref, entry_visitor *visit, void *da
 void entry_children(const debug_entry *e, entry_visitor *visit, void *data) {
     debug_info *info = e->info;
     Dwarf_Debug handle = handle_of(info, file_of(e->ref));
-    Dwarf_Die child, next = NULL;
+    Dwarf_Die child, next = nullptr;
     for (bool more = ok(info, dwarf_child(e->die, &child, &info->error)); more; child = next) {
         visit_die(info, file_of(e->ref), child, visit, data);
         more = ok(info, dwarf_siblingof_b(handle, child, true, &next, &info->error));
@@ -205,10 +206,10 @@ static void visit_units(debug_info *info, uint64_t file, entry_visitor *visit, v
     Dwarf_Debug handle = handle_of(info, file);
     Dwarf_Unsigned next;
     Dwarf_Half type;
-    while (handle && ok(info, dwarf_next_cu_header_d(handle, true, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
-                                                     &next, &type, &info->error))) {
+    while (handle && ok(info, dwarf_next_cu_header_d(handle, true, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr,
+                                                     nullptr, nullptr, &next, &type, &info->error))) {
         Dwarf_Die die;
-        if (!ok(info, dwarf_siblingof_b(handle, NULL, true, &die, &info->error))) continue;
+        if (!ok(info, dwarf_siblingof_b(handle, nullptr, true, &die, &info->error))) continue;
         if (type != DW_UT_type && type != DW_UT_split_type) visit_die(info, file, die, visit, data);
         dwarf_dealloc_die(die);
     }
@@ -249,7 +250,7 @@ static void free_attribute(attribute *a) {
 #define SCOPED __attribute__((cleanup(free_attribute)))
 
 static attribute read_attribute(const debug_entry *e, unsigned name) {
-    attribute a = {0};
+    attribute a = {};
     if (ok(e->info, dwarf_attr(e->die, (Dwarf_Half)name, &a.value, &e->info->error)))
         ok(e->info, dwarf_whatform(a.value, &a.form, &e->info->error));
     return a;
@@ -277,7 +278,7 @@ bool entry_number(const debug_entry *e, unsigned name, int64_t *value) {
 const char *entry_string(const debug_entry *e, unsigned name) {
     attribute a SCOPED = read_attribute(e, name);
     char *text;
-    if (!a.form || !ok(e->info, dwarf_formstring(a.value, &text, &e->info->error))) return NULL;
+    if (!a.form || !ok(e->info, dwarf_formstring(a.value, &text, &e->info->error))) return nullptr;
     /* Only the main and the shared file stay open. */
     return file_of(e->ref) < FIRST_SPLIT_FILE ? text : arena_format(e->info->memory, "%s", text);
 }
@@ -311,7 +312,7 @@ static void read_ranges_4(const debug_entry *e, uint64_t offset, uint64_t base, 
     Dwarf_Ranges *list;
     Dwarf_Signed count;
     Dwarf_Off real_offset;
-    if (!ok(e->info, dwarf_get_ranges_b(handle, offset, e->die, &real_offset, &list, &count, NULL, &e->info->error)))
+    if (!ok(e->info, dwarf_get_ranges_b(handle, offset, e->die, &real_offset, &list, &count, nullptr, &e->info->error)))
         return;
     for (const Dwarf_Ranges *r = list; r < list + count; r++) {
         if (r->dwr_type == DW_RANGES_ADDRESS_SELECTION) base = r->dwr_addr2;
@@ -368,8 +369,8 @@ static void read_split_ranges(range_list *list, uint64_t index) {
     debug_info *info = list->entry->info;
     Dwarf_Debug handle = info->split.handle;
     Dwarf_Unsigned unused, offset, end, first, second;
-    if (!ok(info, dwarf_get_rnglist_context_basics(handle, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
-                                                   &end, &info->error)) ||
+    if (!ok(info, dwarf_get_rnglist_context_basics(handle, 0, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr,
+                                                   nullptr, nullptr, nullptr, &end, &info->error)) ||
         !ok(info, dwarf_get_rnglist_offset_index_value(handle, 0, index, &unused, &offset, &info->error)))
         return;
     unsigned size, kind;
@@ -449,7 +450,7 @@ static void read_files(const debug_entry *unit, bool from_zero, file_vec *files)
     char **names;
     Dwarf_Signed count;
     if (!ok(info, dwarf_srcfiles(unit->die, &names, &count, &info->error))) return;
-    if (!from_zero) PUSH(info->memory, *files, NULL);
+    if (!from_zero) PUSH(info->memory, *files, nullptr);
     for (Dwarf_Signed i = 0; i < count; i++) {
         PUSH(info->memory, *files, tidy(arena_format(info->memory, "%s", names[i])));
         dwarf_dealloc(info->main, names[i], DW_DLA_STRING);

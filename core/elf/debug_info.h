@@ -21,7 +21,7 @@ typedef struct debug_entry {
 
 typedef void entry_visitor(const debug_entry *e, void *data);
 typedef VEC(bina_range) range_vec;
-typedef VEC(const char *) file_vec; /* by the numbers that DWARF uses; NULL where there is none */
+typedef VEC(const char *) file_vec; /* by the numbers that DWARF uses; nullptr where there is none */
 
 typedef struct line_row {
     uint64_t key; /* twice the address, plus 1 unless the row ends a sequence: so a start sorts after an end */
@@ -37,7 +37,7 @@ typedef struct simple_location {
 } simple_location;
 typedef VEC(simple_location) location_vec;
 
-/* Never NULL. Results go into `memory`; the first thing that goes wrong is noted in `*problem`. */
+/* Never nullptr. Results go into `memory`; the first thing that goes wrong is noted in `*problem`. */
 debug_info *debug_open(const image *self, arena *memory, const char *_Atomic *problem);
 void debug_close(debug_info *info);
 

@@ -7,7 +7,7 @@
 /* gfortran writes __MODULE_MOD_NAME, Intel MODULE_mp_NAME_, and flang _QMMODULEPNAME. Names are in lower case. */
 static char *fortran_name(const char *name) {
     static const char letters[] = "abcdefghijklmnopqrstuvwxyz0123456789_";
-    const char *module = NULL, *end = NULL, *procedure = NULL;
+    const char *module = nullptr, *end = nullptr, *procedure = nullptr;
     size_t length = strlen(name);
     if (!strncmp(name, "__", 2) && (end = strstr(name, "_MOD_"))) {
         module = name + 2;
@@ -22,9 +22,9 @@ static char *fortran_name(const char *name) {
         length--;
     }
     char *spelt;
-    if (!module || end <= module || procedure >= name + length) return NULL;
+    if (!module || end <= module || procedure >= name + length) return nullptr;
     int size = asprintf(&spelt, "%.*s::%.*s", (int)(end - module), module, (int)(name + length - procedure), procedure);
-    return size < 0 ? NULL : spelt;
+    return size < 0 ? nullptr : spelt;
 }
 
 char *bina_demangle(const char *name, bool with_parameters) {
@@ -34,11 +34,12 @@ char *bina_demangle(const char *name, bool with_parameters) {
     const char *suffix = name + strcspn(name, ".@");
     while (suffix[0] == '.' && suffix[1] == '.') suffix += 2 + strcspn(suffix + 2, ".@");
     char *symbol = strndup(name, (size_t)(suffix - name));
-    char *plain = symbol ? cplus_demangle(symbol, DMGL_AUTO | DMGL_ANSI | (with_parameters ? DMGL_PARAMS : 0)) : NULL;
+    char *plain =
+        symbol ? cplus_demangle(symbol, DMGL_AUTO | DMGL_ANSI | (with_parameters ? DMGL_PARAMS : 0)) : nullptr;
     free(symbol);
     if (!plain || !*suffix) return plain;
     char *spelt;
     int size = asprintf(&spelt, "%s%s", plain, suffix);
     free(plain);
-    return size < 0 ? NULL : spelt;
+    return size < 0 ? nullptr : spelt;
 }

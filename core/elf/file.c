@@ -62,7 +62,7 @@ static bool headers_lie_within(const elf_file *file) {
         !lies_within(file, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr)) ||
         !lies_within(file, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr)))
         return false;
-    for (Elf_Scn *each = NULL; (each = elf_nextscn(file->elf, each));) {
+    for (Elf_Scn *each = nullptr; (each = elf_nextscn(file->elf, each));) {
         const Elf64_Shdr *section = elf64_getshdr(each);
         if (!section || (section->sh_type != SHT_NOBITS && !elf_section_bytes(file, section))) return false;
     }
@@ -71,8 +71,8 @@ static bool headers_lie_within(const elf_file *file) {
 
 bool elf_file_map(elf_file *file, bina_error *error) {
     elf_version(EV_CURRENT);
-    file->elf = elf_begin(file->fd, ELF_C_READ_MMAP, NULL);
-    file->bytes = file->elf ? (uint8_t *)elf_rawfile(file->elf, &file->size) : NULL;
+    file->elf = elf_begin(file->fd, ELF_C_READ_MMAP, nullptr);
+    file->bytes = file->elf ? (uint8_t *)elf_rawfile(file->elf, &file->size) : nullptr;
     if (!file->bytes) return fail(error, "cannot read %s: %s", file->path, elf_errmsg(-1));
     if (headers_lie_within(file)) return true;
     return fail(error, "%s is truncated or damaged: its headers point past its %zu bytes; copy or build it again",
@@ -92,32 +92,32 @@ bool elf_file_open(elf_file *file, const char *path, bina_error *error) {
 void elf_file_close(elf_file *file) {
     elf_end(file->elf);
     if (file->path && file->fd >= 0) close(file->fd);
-    *file = (elf_file){0};
+    *file = (elf_file){};
 }
 
 const uint8_t *elf_section_bytes(const elf_file *file, const Elf64_Shdr *section) {
     bool stored = section->sh_type != SHT_NOBITS && lies_within(file, section->sh_offset, section->sh_size);
-    return stored ? file->bytes + section->sh_offset : NULL;
+    return stored ? file->bytes + section->sh_offset : nullptr;
 }
 
 const char *elf_section_name(const elf_file *file, const Elf64_Shdr *section) {
     size_t names;
-    const char *name = elf_getshdrstrndx(file->elf, &names) ? NULL : elf_strptr(file->elf, names, section->sh_name);
+    const char *name = elf_getshdrstrndx(file->elf, &names) ? nullptr : elf_strptr(file->elf, names, section->sh_name);
     return name ? name : "";
 }
 
 const Elf64_Shdr *elf_section_named(const elf_file *file, const char *name) {
-    for (Elf_Scn *each = NULL; (each = elf_nextscn(file->elf, each));)
+    for (Elf_Scn *each = nullptr; (each = elf_nextscn(file->elf, each));)
         if (!strcmp(elf_section_name(file, elf64_getshdr(each)), name)) return elf64_getshdr(each);
-    return NULL;
+    return nullptr;
 }
 
 elf_table elf_table_of(Elf_Scn *section, uint32_t type, size_t entry_size) {
     const Elf64_Shdr *header = elf64_getshdr(section);
-    Elf_Data *data = header && header->sh_type == type ? elf_getdata(section, NULL) : NULL;
+    Elf_Data *data = header && header->sh_type == type ? elf_getdata(section, nullptr) : nullptr;
     size_t alignment = entry_size < sizeof(uint64_t) ? entry_size : sizeof(uint64_t);
     if (!data || !data->d_buf || (uintptr_t)data->d_buf % alignment || header->sh_flags & SHF_COMPRESSED)
-        return (elf_table){0};
+        return (elf_table){};
     return (elf_table){data->d_buf, data->d_size / entry_size, header};
 }
 
@@ -133,5 +133,5 @@ const Elf64_Phdr *elf_segments(const elf_file *file, size_t *count) {
 }
 
 const uint8_t *elf_segment_bytes(const elf_file *file, const Elf64_Phdr *segment) {
-    return lies_within(file, segment->p_offset, segment->p_filesz) ? file->bytes + segment->p_offset : NULL;
+    return lies_within(file, segment->p_offset, segment->p_filesz) ? file->bytes + segment->p_offset : nullptr;
 }

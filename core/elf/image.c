@@ -7,14 +7,14 @@
 
 #include <string.h>
 
-#define MAX_CODE_BYTES ((uint64_t)1 << 31) /* which keeps every count and offset within 32 bits */
+static constexpr uint64_t MAX_CODE_BYTES = (uint64_t)1 << 31; /* which keeps every count and offset within 32 bits */
 
 typedef VEC(bina_section) section_vec;
 
 static bool holds_stubs(const char *name) { return !strncmp(name, ".plt", 4) || !strcmp(name, ".iplt"); }
 
 static void list_sections(image *self, section_vec *list) {
-    for (Elf_Scn *each = NULL; (each = elf_nextscn(self->file.elf, each));) {
+    for (Elf_Scn *each = nullptr; (each = elf_nextscn(self->file.elf, each));) {
         const Elf64_Shdr *from = elf64_getshdr(each);
         bool per_thread = from->sh_type == SHT_NOBITS && from->sh_flags & SHF_TLS; /* has no addresses of its own */
         if (!(from->sh_flags & SHF_ALLOC) || per_thread) continue;
@@ -39,7 +39,7 @@ static void list_segments(image *self, section_vec *list) {
 }
 
 static bool read_sections(image *self, bina_error *error) {
-    section_vec list = {0};
+    section_vec list = {};
     list_sections(self, &list);
     if (!list.count) list_segments(self, &list);
     SORT_BY(list.at, list.count, address);
@@ -73,7 +73,7 @@ static void read_interpreter(image *self) {
 /* Returns whether the file is marked as a position-independent executable. */
 static bool read_dynamic(image *self) {
     bool marked = false;
-    for (Elf_Scn *each = NULL; (each = elf_nextscn(self->file.elf, each));) {
+    for (Elf_Scn *each = nullptr; (each = elf_nextscn(self->file.elf, each));) {
         elf_table table = elf_table_of(each, SHT_DYNAMIC, sizeof(Elf64_Dyn));
         for (size_t i = 0; i < table.count; i++) {
             const Elf64_Dyn *entry = (const Elf64_Dyn *)table.entries + i;
@@ -97,7 +97,7 @@ static void read_facts(image *self) {
 }
 
 bool image_open(image *self, const char *path, unsigned flags, bina_error *error) {
-    pthread_mutex_init(&self->lock, NULL);
+    pthread_mutex_init(&self->lock, nullptr);
     self->flags = flags;
     self->binary.path = arena_format(&self->memory, "%s", path);
     if (!elf_file_open(&self->file, self->binary.path, error)) return false;
@@ -135,13 +135,13 @@ bool image_once(image *self, atomic_bool *done, void (*work)(void *image)) {
 
 const bina_section *bina_section_at(const bina_binary *binary, uint64_t address) {
     const bina_section *section = FLOOR(binary->sections, binary->section_count, address, address);
-    return section && address - section->address < section->size ? section : NULL;
+    return section && address - section->address < section->size ? section : nullptr;
 }
 
 const uint8_t *bina_bytes(const bina_binary *binary, uint64_t address, size_t *available) {
     const bina_section *section = bina_section_at(binary, address);
     *available = section && section->bytes ? section->address + section->size - address : 0;
-    return *available ? section->bytes + (address - section->address) : NULL;
+    return *available ? section->bytes + (address - section->address) : nullptr;
 }
 
 bool bina_decode_at(const bina_binary *binary, uint64_t address, bina_op *op) {

@@ -22,7 +22,7 @@ typedef struct elf_file {
 /* A word that the loader fills. */
 typedef struct slot {
     uint64_t address;
-    const char *name; /* of the symbol, or NULL */
+    const char *name; /* of the symbol, or nullptr */
     uint64_t value;   /* the address in this binary that it gets, or its resolver's; 0 if it comes from outside */
     uint32_t size;    /* of a stub */
     bool ifunc;
@@ -36,7 +36,7 @@ typedef struct image {
     unsigned flags; /* of bina_open */
     arena memory;
     elf_file file;
-    elf_file debug;       /* the separate debug file; its `elf` is NULL if there is none */
+    elf_file debug;       /* the separate debug file; its `elf` is nullptr if there is none */
     slot_vec slots;       /* of the GOT, by address */
     slot_vec stubs;       /* each PLT entry's address, with what its slot gets */
     VEC(struct fde) fdes; /* in the order of the file */
@@ -61,14 +61,14 @@ bool elf_file_open(elf_file *file, const char *path, bina_error *error);
 bool elf_file_map(elf_file *file, bina_error *error); /* the same, given `path` and `fd` */
 void elf_file_close(elf_file *file);
 
-/* A section's bytes as stored, or NULL if it has none in the file. */
+/* A section's bytes as stored, or nullptr if it has none in the file. */
 const uint8_t *elf_section_bytes(const elf_file *file, const Elf64_Shdr *section);
 const Elf64_Shdr *elf_section_named(const elf_file *file, const char *name);
 const char *elf_section_name(const elf_file *file, const Elf64_Shdr *section);
 const Elf64_Phdr *elf_segments(const elf_file *file, size_t *count);
 const uint8_t *elf_segment_bytes(const elf_file *file, const Elf64_Phdr *segment);
 
-/* The entries of a section. It has none if the section is NULL or of another type. */
+/* The entries of a section. It has none if the section is nullptr or of another type. */
 typedef struct elf_table {
     const void *entries;
     size_t count;
@@ -78,7 +78,7 @@ typedef struct elf_table {
 elf_table elf_table_of(Elf_Scn *section, uint32_t type, size_t entry_size);
 elf_table elf_symbols_of(Elf_Scn *section); /* static or dynamic */
 
-/* The slot at an address, or the one behind the stub there; NULL if there is none. */
+/* The slot at an address, or the one behind the stub there; nullptr if there is none. */
 const slot *image_slot(const image *self, uint64_t address);
 const slot *image_stub(const image *self, uint64_t address);
 

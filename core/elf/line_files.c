@@ -8,10 +8,10 @@ enum { BEST_COMPRESSION = 1032 }; /* that deflate can reach */
 
 reader line_section(const elf_file *file, arena *memory) {
     const Elf64_Shdr *section = elf_section_named(file, ".debug_line");
-    const uint8_t *bytes = section ? elf_section_bytes(file, section) : NULL;
+    const uint8_t *bytes = section ? elf_section_bytes(file, section) : nullptr;
     if (!bytes) return (reader){.failed = true};
     if (!(section->sh_flags & SHF_COMPRESSED)) return (reader){bytes, bytes + section->sh_size};
-    Elf64_Chdr header = {0};
+    Elf64_Chdr header = {};
     if (section->sh_size > sizeof header) memcpy(&header, bytes, sizeof header);
     uLongf size = header.ch_size;
     if (!size || size / BEST_COMPRESSION > section->sh_size) return (reader){.failed = true};

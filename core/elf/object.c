@@ -91,14 +91,14 @@ static void link_copy(void *data) {
     place_sections(link, true);
     place_sections(link, false);
     link->stubs = (link->stubs / MAX_ALIGNMENT + 1) * MAX_ALIGNMENT;
-    for (Elf_Scn *each = NULL; !link->symbols.count && (each = elf_nextscn(elf, each));)
+    for (Elf_Scn *each = nullptr; !link->symbols.count && (each = elf_nextscn(elf, each));)
         link->symbols = elf_symbols_of(each);
-    for (Elf_Scn *each = NULL; (each = elf_nextscn(elf, each));) {
+    for (Elf_Scn *each = nullptr; (each = elf_nextscn(elf, each));) {
         elf_table indices = elf_table_of(each, SHT_SYMTAB_SHNDX, sizeof(Elf32_Word));
         if (indices.count >= link->symbols.count) link->large_indices = indices.entries;
     }
     place_symbols(link);
-    for (Elf_Scn *each = NULL; (each = elf_nextscn(elf, each));) {
+    for (Elf_Scn *each = nullptr; (each = elf_nextscn(elf, each));) {
         elf_table relocations = elf_table_of(each, SHT_RELA, sizeof(Elf64_Rela));
         if (relocations.count) relocate(link, relocations);
     }
@@ -109,7 +109,7 @@ bool link_object(image *self, bina_error *error) {
     linker link = {self, MAP_FAILED};
     int fd = memfd_create("object", MFD_CLOEXEC);
     if (fd >= 0 && !ftruncate(fd, (off_t)original.size))
-        link.copy = mmap(NULL, original.size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        link.copy = mmap(nullptr, original.size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     bool linked = link.copy != MAP_FAILED && attempt(link_copy, &link);
     if (!linked) fail(error, "cannot copy %s into memory: %s", original.path, strerror(errno));
     if (link.copy != MAP_FAILED) munmap(link.copy, original.size);

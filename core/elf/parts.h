@@ -9,7 +9,7 @@ void find_debug_file(image *self);
 void read_slots(image *self);
 void read_symbols(image *self);
 
-/* In hexadecimal, or NULL. */
+/* In hexadecimal, or nullptr. */
 const char *read_build_id(const elf_file *file, arena *memory);
 
 #endif

@@ -49,7 +49,7 @@ static bool add_scope(const debug_entry *e, const walk *w) {
     uint32_t before = u->stretches.count, parent = e->tag == DW_TAG_subprogram ? BINA_NONE : w->parent;
     add_stretches(w->source, &u->stretches, e, u->base, u->scopes.count);
     if (u->stretches.count == before) return false;
-    declaration d = e->tag == DW_TAG_lexical_block ? (declaration){0} : source_declaration(w->source, e);
+    declaration d = e->tag == DW_TAG_lexical_block ? (declaration){} : source_declaration(w->source, e);
     if (e->tag == DW_TAG_inlined_subroutine) {
         int64_t column = 0;
         entry_number(e, DW_AT_call_column, &column);
@@ -77,11 +77,11 @@ static void read_scopes(source *self, void *item) {
 }
 
 scope *source_scope_at(source *self, unit *u, uint64_t address) {
-    if (!u) return NULL;
+    if (!u) return nullptr;
     source_read(self, &u->has_scopes, read_scopes, u);
-    scope *deepest = NULL;
+    scope *deepest = nullptr;
     const stretch *s = FLOOR(u->stretches.at, u->stretches.count, low, address);
-    for (; s; s = s->outer == BINA_NONE ? NULL : &u->stretches.at[s->outer]) {
+    for (; s; s = s->outer == BINA_NONE ? nullptr : &u->stretches.at[s->outer]) {
         if (address >= s->high || s->owner >= u->scopes.count) continue;
         if (!deepest || u->scopes.at[s->owner].depth > deepest->depth) deepest = &u->scopes.at[s->owner];
     }
@@ -94,12 +94,12 @@ uint32_t bina_frames_at(const bina_binary *binary, uint64_t address, bina_frame 
     const scope *s = source_scope_at(self, u, address);
     bina_location location = bina_location_at(binary, address);
     uint32_t count = 0;
-    for (; s && count < capacity; s = s->parent == BINA_NONE ? NULL : &u->scopes.at[s->parent]) {
+    for (; s && count < capacity; s = s->parent == BINA_NONE ? nullptr : &u->scopes.at[s->parent]) {
         if (s->tag == DW_TAG_lexical_block) continue;
         frames[count++] = (bina_frame){s->name, location};
         location = s->place;
     }
-    if (!count && capacity && location.file) frames[count++] = (bina_frame){NULL, location};
+    if (!count && capacity && location.file) frames[count++] = (bina_frame){nullptr, location};
     return count;
 }
 

@@ -28,7 +28,7 @@ static void visit_table(image *self, elf_table table, relocation_visitor *visit)
 }
 
 static void visit_relocations(image *self, relocation_visitor *visit) {
-    for (Elf_Scn *each = NULL; (each = elf_nextscn(self->file.elf, each));) {
+    for (Elf_Scn *each = nullptr; (each = elf_nextscn(self->file.elf, each));) {
         elf_table table = elf_table_of(each, SHT_RELA, sizeof(Elf64_Rela));
         if (table.count && table.header->sh_flags & SHF_ALLOC) visit_table(self, table, visit);
     }
@@ -43,7 +43,7 @@ static void find_stubs(image *self, const bina_section *section) {
     arch_step step;
     for (uint64_t at = 0, start = 0; at < section->size; at += step.size) {
         self->arch->step(section->bytes + at, section->size - at, section->address + at, &step);
-        const slot *through = step.flow == BINA_FLOW_JUMP_INDIRECT ? image_slot(self, step.target) : NULL;
+        const slot *through = step.flow == BINA_FLOW_JUMP_INDIRECT ? image_slot(self, step.target) : nullptr;
         if (through) {
             slot stub = *through;
             stub.address = section->address + start;
@@ -65,7 +65,7 @@ void read_slots(image *self) {
 
 static const slot *find(const slot_vec *list, uint64_t address) {
     const slot *found = FLOOR(list->at, list->count, address, address);
-    return found && found->address == address ? found : NULL;
+    return found && found->address == address ? found : nullptr;
 }
 
 const slot *image_slot(const image *self, uint64_t address) { return find(&self->slots, address); }
@@ -73,7 +73,7 @@ const slot *image_stub(const image *self, uint64_t address) { return find(&self-
 
 const char *bina_slot_name(const bina_binary *binary, uint64_t address) {
     const slot *found = image_slot(image_of(binary), address);
-    return found ? found->name : NULL;
+    return found ? found->name : nullptr;
 }
 
 static bool stored_word(const image *self, uint64_t address, uint64_t *value) {
@@ -118,7 +118,7 @@ static void add_likely_pointers(image *self, const bina_section *section) {
 static void read_pointers(void *data) {
     image *self = data;
     visit_relocations(self, add_pointer);
-    for (Elf_Scn *each = NULL; (each = elf_nextscn(self->file.elf, each));) {
+    for (Elf_Scn *each = nullptr; (each = elf_nextscn(self->file.elf, each));) {
         const Elf64_Shdr *section = elf64_getshdr(each);
         if (section->sh_type == SHT_RELR)
             add_packed_pointers(self, elf_section_bytes(&self->file, section), section->sh_size);

@@ -26,12 +26,12 @@ void source_read(source *self, atomic_bool *done, void (*read)(source *self, voi
 }
 
 void add_stretches(source *self, stretch_vec *stretches, const debug_entry *e, uint64_t base, uint32_t owner) {
-    range_vec ranges = {0};
+    range_vec ranges = {};
     entry_ranges(e, base, &self->scratch, &ranges);
     if (ranges.count > 1) SORT_BY(ranges.at, ranges.count, address);
     for (uint32_t i = 0; i < ranges.count; i++) {
         uint64_t low = ranges.at[i].address, high = low + ranges.at[i].size;
-        stretch *last = i ? &stretches->at[stretches->count - 1] : NULL;
+        stretch *last = i ? &stretches->at[stretches->count - 1] : nullptr;
         if (last && low <= last->high) { /* joined, so that what lies inside cannot straddle two */
             last->high = high > last->high ? high : last->high;
         } else {
@@ -69,7 +69,7 @@ static source *open_source(const bina_binary *binary) {
     pthread_mutex_lock(&owner->lock);
     if (!(self = owner->source) && (self = malloc(sizeof *self))) {
         *self = (source){.image = owner, .lock = PTHREAD_MUTEX_INITIALIZER};
-        source_read(self, NULL, read_units, NULL);
+        source_read(self, nullptr, read_units, nullptr);
         __atomic_store_n(&owner->source, self, __ATOMIC_RELEASE);
     }
     pthread_mutex_unlock(&owner->lock);
@@ -78,7 +78,7 @@ static source *open_source(const bina_binary *binary) {
 
 source *source_of(const bina_binary *binary) {
     source *self = open_source(binary);
-    return self && self->units.count ? self : NULL;
+    return self && self->units.count ? self : nullptr;
 }
 
 static void in_arena(void *node) {}
@@ -99,17 +99,17 @@ bool bina_has_source(const bina_binary *binary) {
 
 const char *bina_source_problem(const bina_binary *binary) {
     const source *self = __atomic_load_n(&image_of(binary)->source, __ATOMIC_ACQUIRE);
-    return self ? self->problem : NULL;
+    return self ? self->problem : nullptr;
 }
 
 const char *bina_debug_file(const bina_binary *binary) {
-    return image_of(binary)->debug.elf ? image_of(binary)->debug.path : NULL;
+    return image_of(binary)->debug.elf ? image_of(binary)->debug.path : nullptr;
 }
 
 unit *source_unit_at(source *self, uint64_t address) {
-    const stretch *s = self ? FLOOR(self->stretches.at, self->stretches.count, low, address) : NULL;
-    while (s && address >= s->high) s = s->outer == BINA_NONE ? NULL : &self->stretches.at[s->outer];
-    return s ? &self->units.at[s->owner] : NULL;
+    const stretch *s = self ? FLOOR(self->stretches.at, self->stretches.count, low, address) : nullptr;
+    while (s && address >= s->high) s = s->outer == BINA_NONE ? nullptr : &self->stretches.at[s->outer];
+    return s ? &self->units.at[s->owner] : nullptr;
 }
 
 typedef struct unit_visit {
@@ -119,7 +119,7 @@ typedef struct unit_visit {
 
 static void take_lines(const debug_entry *e, void *data) {
     unit_visit *visit = data;
-    line_vec rows = {0};
+    line_vec rows = {};
     entry_lines(e, &visit->unit->files, &visit->source->scratch, &rows);
     if (!rows.count) return;
     SORT_BY(rows.at, rows.count, key);
@@ -134,23 +134,23 @@ static void read_lines(source *self, void *item) {
 
 static bina_location location_in(const unit *u, uint64_t file, uint32_t line, uint32_t column) {
     return line && file < u->files.count && u->files.at[file] ? (bina_location){u->files.at[file], line, column}
-                                                              : (bina_location){0};
+                                                              : (bina_location){};
 }
 
 bina_location bina_location_at(const bina_binary *binary, uint64_t address) {
     source *self = source_of(binary);
     unit *u = source_unit_at(self, address);
-    if (!u) return (bina_location){0};
+    if (!u) return (bina_location){};
     source_read(self, &u->has_lines, read_lines, u);
     const line_row *row = FLOOR(u->rows.at, u->rows.count, key, 2 * address + 1);
-    return row ? location_in(u, row->file, row->line, row->column) : (bina_location){0};
+    return row ? location_in(u, row->file, row->line, row->column) : (bina_location){};
 }
 
 bina_location source_location(source *self, const debug_entry *e, unsigned file_attribute, unsigned line_attribute) {
     int64_t file, line;
     unit *u = FLOOR(self->units.at, self->units.count, ref, debug_home(self->info, e->ref));
     if (!u || !entry_number(e, file_attribute, &file) || !entry_number(e, line_attribute, &line))
-        return (bina_location){0};
+        return (bina_location){};
     if (!u->has_lines) read_lines(self, u);
     u->has_lines = true;
     return location_in(u, (uint64_t)file, (uint32_t)line, 0);
@@ -199,5 +199,5 @@ const bina_unit *bina_unit_at(const bina_binary *binary, uint64_t address) {
     source *self = source_of(binary);
     unit *u = source_unit_at(self, address);
     if (u) source_read(self, &u->has_about, read_about, u);
-    return u && u->about.name ? &u->about : NULL;
+    return u && u->about.name ? &u->about : nullptr;
 }

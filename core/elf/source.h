@@ -57,14 +57,14 @@ typedef struct source {
     void *types; /* a search tree */
 } source;
 
-source *source_of(const bina_binary *binary); /* NULL if there is no debug information */
+source *source_of(const bina_binary *binary); /* nullptr if there is no debug information */
 void source_close(image *self);
 
-/* Runs read(self, item) under the lock, unless `*done` says that it has run. With NULL it always runs. */
+/* Runs read(self, item) under the lock, unless `*done` says that it has run. With nullptr it always runs. */
 void source_read(source *self, atomic_bool *done, void (*read)(source *self, void *item), void *item);
 
 unit *source_unit_at(source *self, uint64_t address);
-scope *source_scope_at(source *self, unit *u, uint64_t address); /* the innermost; NULL if none */
+scope *source_scope_at(source *self, unit *u, uint64_t address); /* the innermost; nullptr if none */
 
 /* Sorts stretches, which may nest, and links each to the one around it. */
 void nest_stretches(stretch_vec *stretches);

@@ -28,14 +28,14 @@ static void add_table(image *self, const elf_file *file, elf_table table, symbol
         if (!kind_of(from, &symbol.kind)) continue;
         symbol.name = elf_strptr(file->elf, table.header->sh_link, from->st_name);
         if (!symbol.name || !*symbol.name || (symbol.name[0] == '.' && symbol.name[1] == 'L')) continue;
-        const char *version = table.header->sh_type == SHT_SYMTAB ? strchr(symbol.name + 1, '@') : NULL;
+        const char *version = table.header->sh_type == SHT_SYMTAB ? strchr(symbol.name + 1, '@') : nullptr;
         if (version) symbol.name = arena_format(&self->memory, "%.*s", (int)(version - symbol.name), symbol.name);
         PUSH(&self->memory, *list, symbol);
     }
 }
 
 static void add_file(image *self, const elf_file *file, symbol_vec *list) {
-    for (Elf_Scn *each = NULL; file->elf && (each = elf_nextscn(file->elf, each));) {
+    for (Elf_Scn *each = nullptr; file->elf && (each = elf_nextscn(file->elf, each));) {
         elf_table table = elf_symbols_of(each);
         if (table.count && table.header->sh_type == SHT_SYMTAB) self->binary.has_symbols = true;
         add_table(self, file, table, list);
@@ -73,7 +73,7 @@ static void name_by_resolver(const symbol_vec *list, slot *entry) {
 }
 
 void read_symbols(image *self) {
-    symbol_vec list = {0};
+    symbol_vec list = {};
     add_file(self, &self->file, &list);
     add_file(self, &self->debug, &list);
     sort_symbols(&list);
@@ -89,7 +89,7 @@ void read_symbols(image *self) {
 }
 
 const bina_symbol *bina_symbol_at(const bina_binary *binary, uint64_t address) {
-    const bina_symbol *best = NULL;
+    const bina_symbol *best = nullptr;
     size_t below = COUNT_UP_TO(binary->symbols, binary->symbol_count, address, address);
     for (size_t back = 1; back <= below && (best || back <= MAX_NESTED); back++) {
         const bina_symbol *each = &binary->symbols[below - back];

@@ -104,7 +104,7 @@ static int by_number(const void *left, const void *right) {
 }
 
 static const bina_type *build_type(source *self, uint64_t number) {
-    if (!number) return NULL;
+    if (!number) return nullptr;
     known_type **found = tfind(&(known_type){number}, &self->types, by_number);
     if (found) return &(*found)->type;
     known_type *known = NEW(&self->memory, known_type, 1);
@@ -128,7 +128,7 @@ static void read_type(source *self, void *item) {
 const bina_type *bina_type_of(const bina_binary *binary, uint64_t type) {
     source *self = source_of(binary);
     request r = {type};
-    if (self) source_read(self, NULL, read_type, &r);
+    if (self) source_read(self, nullptr, read_type, &r);
     return r.type;
 }
 
@@ -136,11 +136,11 @@ const bina_type *bina_type_of(const bina_binary *binary, uint64_t type) {
 static const bina_member *member_at(const bina_binary *binary, const bina_type *type, uint64_t offset) {
     for (uint32_t i = 0; i < type->member_count; i++) {
         const bina_member *member = &type->members[i];
-        const bina_type *held = member->offset <= offset ? bina_type_of(binary, member->type) : NULL;
+        const bina_type *held = member->offset <= offset ? bina_type_of(binary, member->type) : nullptr;
         if (held && (offset - member->offset < held->size || (!held->size && i + 1 == type->member_count)))
             return member;
     }
-    return NULL;
+    return nullptr;
 }
 
 void bina_member_path(const bina_binary *binary, uint64_t number, uint64_t offset, char *text, size_t capacity) {

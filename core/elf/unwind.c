@@ -16,7 +16,7 @@ typedef struct known_cie {
 reader reader_at(const bina_binary *binary, uint64_t address) {
     size_t available;
     const uint8_t *bytes = bina_bytes(binary, address, &available);
-    return (reader){bytes, bytes ? bytes + available : NULL, address, !bytes};
+    return (reader){bytes, bytes ? bytes + available : nullptr, address, !bytes};
 }
 
 reader read_span(reader *from, uint64_t size) {
@@ -88,14 +88,14 @@ static const cie *read_cie(image *self, uint64_t address, reader from) {
     uint64_t version = read_fixed(&from, 1);
     const char *letters = (const char *)from.at;
     while (read_fixed(&from, 1)) continue;
-    if (from.failed || (*letters && *letters != 'z')) return NULL;
+    if (from.failed || (*letters && *letters != 'z')) return nullptr;
     made.code_factor = read_uleb(&from);
     made.data_factor = read_sleb(&from);
     made.return_column = version == 1 ? read_fixed(&from, 1) : read_uleb(&from);
     made.augmented = *letters == 'z';
     if (made.augmented) read_augmentation(&from, letters, &made);
     made.program = from;
-    return from.failed ? NULL : COPY(&self->memory, &made, 1);
+    return from.failed ? nullptr : COPY(&self->memory, &made, 1);
 }
 
 static void read_fde(image *self, uint64_t address, const cie *common, reader from) {
@@ -126,7 +126,7 @@ static reader find_frames(const image *self) {
 }
 
 void read_unwind_entries(image *self) {
-    VEC(known_cie) cies = {0};
+    VEC(known_cie) cies = {};
     for (reader frames = find_frames(self); !frames.failed;) {
         uint64_t address = frames.address, length = read_fixed(&frames, 4);
         reader entry = read_span(&frames, length == UINT32_MAX ? read_fixed(&frames, 8) : length);

@@ -48,9 +48,9 @@ static void take_local(const debug_entry *e, void *data) {
     if (e->tag == DW_TAG_lexical_block && !entry_has(e, DW_AT_low_pc) && !entry_has(e, DW_AT_ranges))
         entry_children(e, take_local, g);
     if (e->tag != DW_TAG_variable && e->tag != DW_TAG_formal_parameter) return;
-    location_vec locations = {0};
+    location_vec locations = {};
     entry_locations(e, DW_AT_location, &g->source->scratch, &locations);
-    bina_variable v = locations.count ? describe(g->source, e) : (bina_variable){0};
+    bina_variable v = locations.count ? describe(g->source, e) : (bina_variable){};
     for (uint32_t i = 0; v.name && i < locations.count; i++)
         if (place(g, locations.at[i], &v))
             PUSH(&g->source->memory, g->scope->variables,
@@ -94,7 +94,7 @@ static void take_statics(const debug_entry *e, void *data) {
     if (holds_definitions(e)) entry_children(e, take_statics, self);
     /* GCC gives location views only to what moves, and those lists are slow to read. */
     if (e->tag != DW_TAG_variable || entry_has(e, DW_AT_GNU_locviews)) return;
-    location_vec locations = {0};
+    location_vec locations = {};
     entry_locations(e, DW_AT_location, &self->scratch, &locations);
     if (locations.count != 1 || locations.at[0].operation != DW_OP_addr) return;
     bina_variable v = describe(self, e);
@@ -110,9 +110,9 @@ static void read_statics(source *self, void *unused) {
 
 const bina_variable *bina_static_at(const bina_binary *binary, uint64_t address) {
     source *self = source_of(binary);
-    if (!self || !bina_section_at(binary, address)) return NULL;
-    source_read(self, &self->has_statics, read_statics, NULL);
+    if (!self || !bina_section_at(binary, address)) return nullptr;
+    source_read(self, &self->has_statics, read_statics, nullptr);
     const placed_variable *found = FLOOR(self->statics.at, self->statics.count, low, address);
-    const bina_type *type = found ? bina_type_of(binary, found->variable.type) : NULL;
-    return found && (address == found->low || (type && address - found->low < type->size)) ? &found->variable : NULL;
+    const bina_type *type = found ? bina_type_of(binary, found->variable.type) : nullptr;
+    return found && (address == found->low || (type && address - found->low < type->size)) ? &found->variable : nullptr;
 }

@@ -16,8 +16,8 @@ static void name_callee(const program *owner, const slot *through, uint64_t addr
     const bina_binary *binary = &owner->image.binary;
     if (through) address = through->value;
     call->ifunc = through && through->ifunc;
-    call->callee = address || !through ? bina_function_at(binary, address) : NULL;
-    call->name = through && through->name ? through->name : call->callee ? call->callee->name : NULL;
+    call->callee = address || !through ? bina_function_at(binary, address) : nullptr;
+    call->name = through && through->name ? through->name : call->callee ? call->callee->name : nullptr;
 }
 
 static void add_call(builder *self, const node *from, arch_step step, bool tail) {

@@ -3,7 +3,7 @@
 
 enum { MAX_STEPS = 400, MAX_COPY_DISTANCE = 16 };
 
-#define UNBOUNDED UINT64_MAX
+static constexpr uint64_t UNBOUNDED = UINT64_MAX;
 
 /* Whether the branch just passed lets `x <= limit` or `x < limit` through, of a compare yet to be met. */
 typedef enum guard { NO_GUARD, UP_TO, BELOW } guard;
@@ -125,5 +125,5 @@ static void trace_before(search *all, uint32_t at, trace path) {
 bound bound_of(walk *self, uint32_t at, bina_operand index) {
     search all = {self, .worst = {0, true}};
     trace_before(&all, at, (trace){index, NO_GUARD, UNBOUNDED});
-    return all.worst.count == UNBOUNDED ? (bound){0} : all.worst;
+    return all.worst.count == UNBOUNDED ? (bound){} : all.worst;
 }

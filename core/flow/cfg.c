@@ -30,8 +30,7 @@ bool derive(const bina_cfg *cfg, analysis *work, void *data) {
     return whole;
 }
 
-static void build(const bina_cfg *cfg, arena *scratch, void *unused) {
-    (void)unused;
+static void build(const bina_cfg *cfg, arena *scratch, void *) {
     walk path = walk_begin(cfg->function, NEW(scratch, uint32_t, total_size(cfg->function)), scratch);
     walk_function(&path);
     index_vec roots = make_blocks(&path, body_of(cfg));
@@ -47,17 +46,17 @@ static void free_body(body *self) {
 
 const bina_cfg *bina_cfg_of(const bina_function *function) {
     function_state *state = state_of(function);
-    body *present = state->body, *made = present ? NULL : calloc(1, sizeof *made);
+    body *present = state->body, *made = present ? nullptr : calloc(1, sizeof *made);
     if (!made) return (bina_cfg *)present;
-    pthread_mutex_init(&made->lock, NULL);
+    pthread_mutex_init(&made->lock, nullptr);
     made->cfg.function = function;
-    if (with_scratch(&made->cfg, build, NULL) && atomic_compare_exchange_strong(&state->body, &present, made))
+    if (with_scratch(&made->cfg, build, nullptr) && atomic_compare_exchange_strong(&state->body, &present, made))
         return &made->cfg;
     free_body(made);
     return (bina_cfg *)present;
 }
 
-void bina_release(const bina_function *function) { free_body(atomic_exchange(&state_of(function)->body, NULL)); }
+void bina_release(const bina_function *function) { free_body(atomic_exchange(&state_of(function)->body, nullptr)); }
 
 /* How many blocks start at or before an address. */
 static uint32_t blocks_up_to(const bina_cfg *cfg, uint64_t address) {

@@ -5,11 +5,11 @@
 
 static seed *seed_at(const seed_vec *seeds, uint64_t address) {
     seed *found = FLOOR(seeds->at, seeds->count, address, address);
-    return found && found->address == address && found->size ? found : NULL;
+    return found && found->address == address && found->size ? found : nullptr;
 }
 
 static seed *described_before(const program *self, const seed_vec *seeds, const seed *part) {
-    return part->unwind && part->unwind > self->image.fdes.at ? seed_at(seeds, part->unwind[-1].address) : NULL;
+    return part->unwind && part->unwind > self->image.fdes.at ? seed_at(seeds, part->unwind[-1].address) : nullptr;
 }
 
 /* Whether `from` jumps into `to` as only a part of the same function would: anywhere but to its start, or, if
@@ -42,22 +42,22 @@ static bool is_named_after(const seed *part, size_t length, const seed *owner) {
 static seed *find_by_name(const program *self, const seed_vec *seeds, const seed *part, size_t length) {
     for (seed *each = seeds->at; each < seeds->at + seeds->count; each++)
         if (each->size && is_named_after(part, length, each) && jumps_into(self, each, part, true)) return each;
-    return NULL;
+    return nullptr;
 }
 
 static seed *owner_of(const program *self, const seed_vec *seeds, const seed *part) {
-    const char *suffix = part->name ? strstr(part->name, ".cold") : NULL;
-    if (part->name && !suffix) return NULL;
+    const char *suffix = part->name ? strstr(part->name, ".cold") : nullptr;
+    if (part->name && !suffix) return nullptr;
     /* clang's NAME.cold.1 is a real function that is called, while gcc 8's is a part. */
     bool certain = suffix && !suffix[strlen(".cold")];
     seed *before = described_before(self, seeds, part);
     if (before && !before->cold && (certain || is_unnamed_part(self, part, before))) return before;
-    return certain ? find_by_name(self, seeds, part, (size_t)(suffix - part->name)) : NULL;
+    return certain ? find_by_name(self, seeds, part, (size_t)(suffix - part->name)) : nullptr;
 }
 
 void find_cold_parts(program *self, seed_vec *seeds) {
     for (seed *part = seeds->at; part < seeds->at + seeds->count; part++) {
-        seed *owner = part->size && !part->has_parts ? owner_of(self, seeds, part) : NULL;
+        seed *owner = part->size && !part->has_parts ? owner_of(self, seeds, part) : nullptr;
         if (!owner || owner == part || owner->cold) continue;
         part->cold = owner->has_parts = true;
         part->owner = owner->address;

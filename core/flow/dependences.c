@@ -146,7 +146,7 @@ static void find_dependences(const bina_cfg *cfg, arena *scratch, void *data) {
 
 const bina_dependence *bina_dependences(const bina_loop *loop, uint32_t *count) {
     *count = 0;
-    if (!derive(loop->cfg, find_dependences, (void *)loop)) return NULL;
+    if (!derive(loop->cfg, find_dependences, (void *)loop)) return nullptr;
     const loop_facts *facts = body_of(loop->cfg)->loop_facts[loop->index];
     *count = facts->dependence_count;
     return facts->dependences;

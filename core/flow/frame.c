@@ -2,7 +2,7 @@
 #include "flow/values.h"
 
 #define NO_PLACE INT64_MAX
-#define FROM_FRAME_POINTER ((int64_t)1 << 40) /* keeps its places apart from the stack pointer's */
+static constexpr int64_t FROM_FRAME_POINTER = (int64_t)1 << 40; /* keeps its places apart from the stack pointer's */
 
 static int64_t place_of(const frame *self, const bina_isa *isa, uint32_t insn, const bina_operand *operand) {
     if (operand->kind != BINA_MEMORY || operand->index != BINA_NO_REG || operand->flags & BINA_HIDDEN) return NO_PLACE;

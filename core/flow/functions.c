@@ -51,7 +51,7 @@ static void merge_seeds(seed_vec *seeds) {
     SORT_BY(seeds->at, seeds->count, address);
     uint32_t kept = 0;
     for (uint32_t i = 0; i < seeds->count; i++) {
-        seed next = seeds->at[i], *last = kept ? &seeds->at[kept - 1] : NULL;
+        seed next = seeds->at[i], *last = kept ? &seeds->at[kept - 1] : nullptr;
         uint64_t end = last ? last->address + last->size : 0;
         if (last && next.address == last->address) {
             join(last, &next);
@@ -70,8 +70,8 @@ static void merge_seeds(seed_vec *seeds) {
 static const char *name_of(program *self, const seed *from) {
     if (from->name) return from->name;
     const bina_symbol *label =
-        self->image.binary.has_symbols || !from->unwind ? bina_symbol_at(&self->image.binary, from->address) : NULL;
-    return label && label->address == from->address ? label->name : NULL;
+        self->image.binary.has_symbols || !from->unwind ? bina_symbol_at(&self->image.binary, from->address) : nullptr;
+    return label && label->address == from->address ? label->name : nullptr;
 }
 
 static bina_function function_from(program *self, const seed *from, uint32_t index) {

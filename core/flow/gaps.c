@@ -45,7 +45,7 @@ typedef struct reference {
  * be to a label. */
 static void find_starts(filler *self, address_vec *vouched, address_vec *all) {
     const bina_binary *binary = &self->program->image.binary;
-    VEC(reference) pointers = {0};
+    VEC(reference) pointers = {};
     for (const seed *gap = self->gaps.at; gap < self->gaps.at + self->gaps.count; gap++) {
         arch_step step;
         for (uint64_t at = gap->address; at - gap->address < gap->size; at += step.size) {
@@ -87,7 +87,7 @@ static uint64_t first_break(filler *self, const walk *path, uint64_t start) {
             if (at == limit || !path->map[at - function->address]) break;
             continue;
         }
-        const node *here = entry < MAP_INSIDE ? &path->nodes.at[entry] : NULL;
+        const node *here = entry < MAP_INSIDE ? &path->nodes.at[entry] : nullptr;
         at += here ? here->step.size : 1;
         if (!here || !here->step.padding) end = at;
         if (here && is_call(here->step.flow) && next_function_follows(self, path, at)) break;
@@ -160,7 +160,7 @@ static void split(filler *self, seed next, uint64_t limit) {
 
 static void split_gaps(void *data) {
     filler *self = data;
-    address_vec vouched = {0}, starts = {0};
+    address_vec vouched = {}, starts = {};
     find_starts(self, &vouched, &starts);
     uint64_t longest = 0;
     for (uint32_t i = 0; i < self->gaps.count; i++)

@@ -11,7 +11,7 @@ static void add_sites(const bina_function *function, const fde *entry, arena *me
 
 site_vec handlers_of(const bina_function *function, arena *memory) {
     const program *self = program_of(function->binary);
-    site_vec sites = {0};
+    site_vec sites = {};
     for (const bina_range *part = function->parts; part < function->parts + function->part_count; part++) {
         size_t i = COUNT_UP_TO(self->handlers.at, self->handlers.count, address, part->address + part->size - 1);
         while (i-- && self->handlers.at[i].address >= part->address)

@@ -46,7 +46,7 @@ static void add_immediates(walk *self, address_vec *labels) {
 static address_vec find_labels(walk *self, bool with_cases) {
     const bina_function *function = self->function;
     const address_vec *pointers = image_code_pointers(&self->program->image);
-    address_vec all = {0}, labels = {0};
+    address_vec all = {}, labels = {};
     for (const bina_range *part = function->parts; part < function->parts + function->part_count; part++)
         for (uint32_t i = first_from(pointers, part->address);
              i < pointers->count && pointers->at[i] - part->address < part->size; i++)
@@ -63,7 +63,7 @@ static address_vec find_labels(walk *self, bool with_cases) {
 }
 
 void link_computed_gotos(walk *self) {
-    index_vec gotos = {0};
+    index_vec gotos = {};
     bool in_frame = false;
     for (uint32_t i = 0; i < self->jumps.count; i++) {
         uint32_t jump = self->jumps.at[i];

@@ -37,7 +37,7 @@ static byte_range bytes_of(const bina_access *access) {
 
 /* An access is steady if its address is, and no store of the loop overlaps it. */
 static bool *find_steady_accesses(const bina_loop_flow *flow, arena *scratch) {
-    VEC(byte_range) stored = {0};
+    VEC(byte_range) stored = {};
     for (uint32_t i = 0; i < flow->access_count; i++)
         if (flow->accesses[i].store) PUSH(scratch, stored, bytes_of(&flow->accesses[i]));
     SORT_BY(stored.at, stored.count, start);
@@ -129,6 +129,6 @@ void find_invariants(const bina_loop *loop, loop_facts *facts, arena *scratch) {
 
 bool bina_invariant(const bina_loop *loop, uint32_t insn, uint8_t operand) {
     const loop_facts *facts = (const loop_facts *)bina_loop_flow_of(loop);
-    const steady *found = facts ? FLOOR(facts->steady, facts->steady_count, insn, insn) : NULL;
+    const steady *found = facts ? FLOOR(facts->steady, facts->steady_count, insn, insn) : nullptr;
     return found && found->insn == insn && operand < BINA_MAX_OPERANDS && found->operands >> operand & 1;
 }

@@ -3,7 +3,7 @@
 
 #include <bina/flow.h>
 
-#define EVERYTHING (~(bina_regs)0)
+static constexpr bina_regs EVERYTHING = ~(bina_regs)0;
 
 /* live before = reads | (live after & ~kills) */
 typedef struct transfer {
@@ -50,7 +50,7 @@ static transfer *transfers_of(const bina_cfg *cfg, const bina_convention *rules,
 }
 
 static transfer summarize(const bina_block *block, const transfer *steps) {
-    transfer whole = {0};
+    transfer whole = {};
     for (uint32_t i = block->first_insn + block->insn_count; i-- > block->first_insn;)
         whole = (transfer){apply(steps[i], whole.reads), whole.kills | steps[i].kills};
     return whole;
@@ -94,8 +94,7 @@ bool bina_live_by(const bina_cfg *cfg, const bina_convention *convention, bina_r
     return with_scratch(cfg, find_live, &(request){convention, before});
 }
 
-static void keep_live(const bina_cfg *cfg, arena *scratch, void *unused) {
-    (void)unused;
+static void keep_live(const bina_cfg *cfg, arena *scratch, void *) {
     body *self = body_of(cfg);
     if (self->live) return;
     request asked = {&cfg->function->binary->isa->abi, NEW(&self->memory, bina_regs, cfg->insn_count)};
@@ -103,4 +102,6 @@ static void keep_live(const bina_cfg *cfg, arena *scratch, void *unused) {
     self->live = asked.before;
 }
 
-const bina_regs *bina_live(const bina_cfg *cfg) { return derive(cfg, keep_live, NULL) ? body_of(cfg)->live : NULL; }
+const bina_regs *bina_live(const bina_cfg *cfg) {
+    return derive(cfg, keep_live, nullptr) ? body_of(cfg)->live : nullptr;
+}

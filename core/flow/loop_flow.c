@@ -36,14 +36,14 @@ static void find_inductions(const bina_loop *loop, values *known, loop_facts *fa
 
 static const bina_edge *only_exit(const bina_loop *loop) {
     const bina_cfg *cfg = loop->cfg;
-    const bina_edge *exit = NULL;
+    const bina_edge *exit = nullptr;
     for (uint32_t i = 0; i < loop->block_count; i++) {
         const bina_block *block = &cfg->blocks[loop->blocks[i]];
-        if (block->flags & BINA_BLOCK_EXIT) return NULL;
+        if (block->flags & BINA_BLOCK_EXIT) return nullptr;
         for (const bina_edge *each = cfg->edges + block->first_out;
              each < cfg->edges + block->first_out + block->out_count; each++) {
             if (bina_loop_has(loop, each->to) || each->kind == BINA_EDGE_THROW) continue;
-            if (exit) return NULL;
+            if (exit) return nullptr;
             exit = each;
         }
     }
@@ -52,7 +52,7 @@ static const bina_edge *only_exit(const bina_loop *loop) {
 
 /* Known where the one exit compares a difference that starts at a constant and moves by a constant. */
 static uint64_t count_trips(const bina_loop *loop, values *known) {
-    const bina_edge *exit = loop->irreducible ? NULL : only_exit(loop);
+    const bina_edge *exit = loop->irreducible ? nullptr : only_exit(loop);
     if (!exit) return 0;
     const bina_block *block = &loop->cfg->blocks[exit->from];
     value difference = in_closed_form(known, known->tested[exit->from]);
@@ -103,7 +103,7 @@ static void answer(const bina_cfg *cfg, arena *scratch, void *data) {
 
 const bina_loop_flow *bina_loop_flow_of(const bina_loop *loop) {
     question asked = {loop};
-    return derive(loop->cfg, answer, &asked) ? &asked.facts->flow : NULL;
+    return derive(loop->cfg, answer, &asked) ? &asked.facts->flow : nullptr;
 }
 
 bina_stride bina_stride_in(const bina_loop *loop, uint32_t stream, const bina_loop *outer) {

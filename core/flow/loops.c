@@ -71,7 +71,7 @@ loop_forest graph_loops(const graph *in) {
     finder self = {
         in, NEW(memory, uint32_t, ranks), NEW(memory, uint32_t, ranks), NEW(memory, uint32_t, ranks),
         .forest = {NEW(memory, uint32_t, in->count), NEW(memory, bool, in->count), NEW(memory, bool, in->count)}};
-    PUSH(memory, self.sides, {0});
+    PUSH(memory, self.sides, {});
     for (uint32_t rank = 0; rank < ranks; rank++) self.leader[rank] = rank;
     for (uint32_t node = 0; node < in->count; node++) self.forest.header[node] = BINA_NONE;
     for (uint32_t rank = in->reached; rank; rank--) find_loop(&self, rank);

@@ -1,6 +1,8 @@
 /* The paths through one iteration of a loop, numbered as Ball and Larus do, so that none need be stored. */
 #include "flow/values.h"
 
+#include <stdckdint.h>
+
 /* For each block from `first` on, the paths from it to the header. They need no values, so they are cheap to ask for.
  */
 typedef struct path_counts {
@@ -34,7 +36,7 @@ static void sum_paths(const bina_loop *loop, path_counts *counts, uint32_t span,
             continue;
         }
         done[at]++;
-        if (__builtin_add_overflow(counts->from[at], paths_along(loop, counts, edge), &counts->from[at]))
+        if (ckd_add(&counts->from[at], counts->from[at], paths_along(loop, counts, edge)))
             counts->from[at] = UINT64_MAX;
     }
 }
@@ -55,7 +57,7 @@ static void count_paths(const bina_cfg *cfg, arena *scratch, void *data) {
 }
 
 static const path_counts *counted(const bina_loop *loop) {
-    return derive(loop->cfg, count_paths, (void *)loop) ? &body_of(loop->cfg)->path_counts[loop->index] : NULL;
+    return derive(loop->cfg, count_paths, (void *)loop) ? &body_of(loop->cfg)->path_counts[loop->index] : nullptr;
 }
 
 uint64_t bina_path_count(const bina_loop *loop) {

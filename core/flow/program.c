@@ -31,7 +31,7 @@ bina_binary *bina_open(const char *path, unsigned flags, bina_error *error) {
     if (!job.self || !attempt(open_program, &job)) fail(error, "out of memory while reading %s", path);
     if (job.opened) return &job.self->image.binary;
     bina_close((bina_binary *)job.self);
-    return NULL;
+    return nullptr;
 }
 
 void bina_close(bina_binary *binary) {
@@ -46,17 +46,17 @@ void bina_close(bina_binary *binary) {
 const bina_function *bina_function_at(const bina_binary *binary, uint64_t address) {
     const program *self = program_of(binary);
     const owned_range *range = FLOOR(self->ranges.at, self->ranges.count, address, address);
-    return range && address - range->address < range->size ? &binary->functions[range->function] : NULL;
+    return range && address - range->address < range->size ? &binary->functions[range->function] : nullptr;
 }
 
 const bina_function *bina_function_named(const bina_binary *binary, const char *name) {
     for (uint32_t i = 0; i < binary->function_count; i++)
         if (!strcmp(binary->functions[i].name, name)) return &binary->functions[i];
     for (const bina_symbol *each = binary->symbols; each < binary->symbols + binary->symbol_count; each++) {
-        const bina_function *function = strcmp(each->name, name) ? NULL : bina_function_at(binary, each->address);
+        const bina_function *function = strcmp(each->name, name) ? nullptr : bina_function_at(binary, each->address);
         if (function) return function;
     }
-    return NULL;
+    return nullptr;
 }
 
 uint64_t skip_padding(stepper *code, uint64_t address, uint64_t end) {

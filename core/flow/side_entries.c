@@ -44,7 +44,7 @@ static const struct side_entries *sweep_group(program *self, uint32_t group, are
     uint32_t count = self->image.binary.function_count, first = group * GROUP;
     const bina_function *low = &functions[group ? first - GROUP : 0];
     const bina_function *high = &functions[(first + 2 * GROUP < count ? first + 2 * GROUP : count) - 1];
-    address_vec found = {0};
+    address_vec found = {};
     for (uint32_t i = first; i < first + GROUP && i < count; i++)
         sweep(&functions[i], (bina_range){low->address, high->address + high->size - low->address}, memory, &found);
     sort_addresses(&found);
@@ -59,7 +59,7 @@ static const struct side_entries *sweep_group(program *self, uint32_t group, are
 address_vec side_entries_of(const bina_function *function, arena *memory) {
     const bina_binary *binary = function->binary;
     program *self = program_of(binary);
-    address_vec entries = {0};
+    address_vec entries = {};
     size_t next = COUNT_UP_TO(binary->symbols, binary->symbol_count, address, function->address);
     for (; next < binary->symbol_count && binary->symbols[next].address - function->address < function->size; next++) {
         const bina_symbol *symbol = &binary->symbols[next];

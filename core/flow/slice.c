@@ -56,7 +56,7 @@ static void visit(walk *self, uint32_t at, const bina_operand *place, index_vec 
 
 /* Nearest first. */
 static definitions definitions_of(walk *self, uint32_t at, const bina_operand *place) {
-    definitions found = {0};
+    definitions found = {};
     index_vec *queue = &self->queue;
     self->stamp++;
     queue->count = 0;
@@ -88,8 +88,8 @@ static void evaluate(walk *self, uint32_t at, const bina_operand *place, reach l
 /* An index may be scaled in steps, as in `lea (%rcx,%rcx,2),%ecx; shl $5,%ecx`. */
 static shape indexed(walk *self, uint32_t at, bina_operand index, uint64_t scale) {
     definitions sources =
-        scale > LARGEST_ENTRY && scale < INT16_MAX ? definitions_of(self, at, &index) : (definitions){0};
-    arch_effect effect = sources.count == 1 ? effect_at(self, sources.at[0]) : (arch_effect){0};
+        scale > LARGEST_ENTRY && scale < INT16_MAX ? definitions_of(self, at, &index) : (definitions){};
+    arch_effect effect = sources.count == 1 ? effect_at(self, sources.at[0]) : (arch_effect){};
     int64_t times = effect.left_scale + effect.right_scale;
     if (effect.kind == EFFECT_LINEAR && same_place(&effect.left, &effect.right) && !effect.constant && times > 1)
         return indexed(self, sources.at[0], effect.left, scale * (uint64_t)times);
@@ -98,7 +98,7 @@ static shape indexed(walk *self, uint32_t at, bina_operand index, uint64_t scale
 
 static void evaluate_term(walk *self, uint32_t at, const bina_operand *place, int64_t scale, reach left,
                           shapes *found) {
-    *found = (shapes){0};
+    *found = (shapes){};
     if (!place->size) return add_shape(found, (shape){SHAPE_CONSTANT});
     if (scale == 1) evaluate(self, at, place, left, found);
     if (!found->count) *found = (shapes){{indexed(self, at, *place, (uint64_t)scale)}, 1};
@@ -128,7 +128,7 @@ static void add_sums(const shapes *variable, const shapes *fixed, uint64_t const
 
 /* Returns whether it found a shape. */
 static bool evaluate_sum(walk *self, uint32_t at, const arch_effect *sum, reach left, shapes *found) {
-    shapes a, b, both = {0};
+    shapes a, b, both = {};
     evaluate_term(self, at, &sum->left, sum->left_scale, left, &a);
     evaluate_term(self, at, &sum->right, sum->right_scale, left, &b);
     add_sums(&a, &b, (uint64_t)sum->constant, &both);
@@ -142,7 +142,7 @@ static void evaluate_load(walk *self, uint32_t at, const bina_operand *place, re
     arch_effect address = {
         EFFECT_LINEAR,   .left = register_operand(place->base), .right = register_operand(place->index),
         .left_scale = 1, .right_scale = place->scale,           .constant = place->value};
-    shapes addresses = {0};
+    shapes addresses = {};
     evaluate_sum(self, at, &address, (reach){left.depth, true}, &addresses);
     for (shape *each = addresses.at; each < addresses.at + addresses.count; each++) {
         const bina_section *section = bina_section_at(self->function->binary, each->constant);
@@ -176,7 +176,7 @@ static void evaluate(walk *self, uint32_t at, const bina_operand *place, reach l
 }
 
 void slice(walk *self, uint32_t at, const bina_operand *place, shapes *found) {
-    *found = (shapes){0};
+    *found = (shapes){};
     evaluate(self, at, place, (reach){MAX_DEPTH}, found);
 }
 

@@ -31,7 +31,7 @@ static candidate candidate_at(const bina_binary *binary, uint64_t address, bool 
     uint32_t count = bina_frames_at(binary, address, frames, MOST_FRAMES), own = 0;
     while (own < count && is_library(frames[own].location.file)) own++;
     if (own == count || !frames[0].location.file) own = 0;
-    return (candidate){address, count ? frames[own].location : (bina_location){0}, count - own, decides};
+    return (candidate){address, count ? frames[own].location : (bina_location){}, count - own, decides};
 }
 
 /* The first line of a loop's packed instructions, if one of them has the line of its test; else 0. */
@@ -57,7 +57,7 @@ static uint32_t vector_body_line(const bina_loop *loop, bina_location test) {
 static candidate guard_of(const bina_loop *loop, candidate test) {
     const bina_cfg *cfg = loop->cfg;
     const bina_binary *binary = cfg->function->binary;
-    const bina_unit *unit = loop->nested || !test.location.file ? NULL : bina_unit_at(binary, test.address);
+    const bina_unit *unit = loop->nested || !test.location.file ? nullptr : bina_unit_at(binary, test.address);
     uint32_t first = unit && !strcmp(unit->language, "fortran") ? vector_body_line(loop, test.location) : 0;
     uint32_t index = cfg->blocks[loop->header].idom;
     for (int i = 0, passed = 0; first && i < MOST_GUARDS && index != BINA_NONE; i++, index = cfg->blocks[index].idom) {

@@ -2,13 +2,15 @@
 #include "base/sorted.h"
 #include "flow/values.h"
 
+#include <stdckdint.h>
+
 enum { MAX_DEPTH = 96, MAX_ROUNDS = 12, MAX_STORES = 64 };
 
 static const bina_stride still = {BINA_STRIDE_CONSTANT, 0}, symbolic = {BINA_STRIDE_SYMBOLIC},
                          irregular = {BINA_STRIDE_IRREGULAR}, indirect = {BINA_STRIDE_INDIRECT};
 
 static symbol_facts *facts(values *self, uint32_t index) {
-    while (self->facts.count <= index) PUSH(self->algebra.memory, self->facts, {0});
+    while (self->facts.count <= index) PUSH(self->algebra.memory, self->facts, {});
     return &self->facts.at[index];
 }
 
@@ -17,8 +19,7 @@ static bool is_still(bina_stride stride) { return stride.kind == BINA_STRIDE_CON
 static bina_stride add(bina_stride a, bina_stride b, int64_t factor) {
     bina_stride total = {a.kind > b.kind ? a.kind : b.kind};
     if (total.kind != BINA_STRIDE_CONSTANT) return total;
-    bool overflows = __builtin_mul_overflow(b.bytes, factor, &total.bytes) ||
-                     __builtin_add_overflow(a.bytes, total.bytes, &total.bytes);
+    bool overflows = ckd_mul(&total.bytes, b.bytes, factor) || ckd_add(&total.bytes, a.bytes, total.bytes);
     return overflows ? symbolic : total;
 }
 
@@ -98,7 +99,7 @@ bina_stride stride_of(values *self, value moving, const bina_loop *loop) {
     return stride_at(self, moving, loop, 0);
 }
 
-/* Replaces the induction variables of the loops within `loop` (all, if NULL) by their closed forms. */
+/* Replaces the induction variables of the loops within `loop` (all, if nullptr) by their closed forms. */
 static value substitute(values *self, value open, const bina_loop *loop) {
     for (unsigned round = 0; round < MAX_ROUNDS; round++) {
         sum terms = self->algebra.sums.at[open.sum];
@@ -115,12 +116,12 @@ static value substitute(values *self, value open, const bina_loop *loop) {
     return open;
 }
 
-value in_closed_form(values *self, value open) { return substitute(self, open, NULL); }
+value in_closed_form(values *self, value open) { return substitute(self, open, nullptr); }
 
 static value steps_of(values *self, const bina_loop *loop, value step) {
     value each = step.sum ? (value){step.sum} : (value){0, 1};
     value steps = value_of_symbol(&self->algebra, (symbol){SYMBOL_STEPS, 0, loop->index, each});
-    if (!step.sum) return value_add(&self->algebra, (value){0}, steps, step.constant);
+    if (!step.sum) return value_add(&self->algebra, (value){}, steps, step.constant);
     return value_add(&self->algebra, steps, steps_of(self, loop, (value){0, step.constant}), 1);
 }
 

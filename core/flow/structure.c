@@ -13,7 +13,7 @@ static graph search_forward(const bina_cfg *cfg, const index_vec *roots, arena *
     uint32_t count = 0;
     for (const bina_edge *each = cfg->edges; each < cfg->edges + cfg->edge_count; each++)
         if (is_unreached(cfg, each->from) == is_unreached(cfg, each->to)) arcs[count++] = (arc){each->from, each->to};
-    index_vec ordered = {0};
+    index_vec ordered = {};
     for (int unreached = 0; unreached < 2; unreached++)
         for (uint32_t i = 0; i < roots->count; i++)
             if (is_unreached(cfg, roots->at[i]) == unreached) PUSH(scratch, ordered, roots->at[i]);
@@ -87,7 +87,7 @@ static void add_loops(body *into, const graph *search) {
     for (uint32_t rank = 1; rank <= search->reached; rank++) {
         uint32_t block = search->node[rank];
         if (!forest.heads[block]) continue;
-        nest *own = &nests[block], *outer = forest.header[block] == BINA_NONE ? NULL : &nests[forest.header[block]];
+        nest *own = &nests[block], *outer = forest.header[block] == BINA_NONE ? nullptr : &nests[forest.header[block]];
         own->index += outer ? outer->index + 1 : 0;
         own->first_block += outer ? outer->first_block + outer->own_blocks : 0;
         loops[own->index] = (bina_loop){cfg,
@@ -122,11 +122,10 @@ bool bina_dominates(const bina_cfg *cfg, uint32_t above, uint32_t below) {
     return ranges[below].first - ranges[above].first < ranges[above].count;
 }
 
-static void find_post_dominators(const bina_cfg *cfg, arena *scratch, void *unused) {
-    (void)unused;
+static void find_post_dominators(const bina_cfg *cfg, arena *scratch, void *) {
     if (body_of(cfg)->post_dominators) return;
     arc *arcs = NEW(scratch, arc, cfg->edge_count);
-    index_vec exits = {0};
+    index_vec exits = {};
     for (uint32_t i = 0; i < cfg->edge_count; i++) arcs[i] = (arc){cfg->edges[i].to, cfg->edges[i].from};
     for (uint32_t i = 0; i < cfg->block_count; i++)
         if (!cfg->blocks[i].out_count || cfg->blocks[i].flags & BINA_BLOCK_EXIT) PUSH(scratch, exits, i);
@@ -136,5 +135,5 @@ static void find_post_dominators(const bina_cfg *cfg, arena *scratch, void *unus
 }
 
 const uint32_t *bina_post_dominators(const bina_cfg *cfg) {
-    return derive(cfg, find_post_dominators, NULL) ? body_of(cfg)->post_dominators : NULL;
+    return derive(cfg, find_post_dominators, nullptr) ? body_of(cfg)->post_dominators : nullptr;
 }

@@ -43,8 +43,8 @@ static inline uint32_t *intern(arena *memory, intern_table *table, items all, co
 
 algebra algebra_begin(arena *memory) {
     algebra self = {memory};
-    PUSH(memory, self.symbols, {0});
-    PUSH(memory, self.sums, {0});
+    PUSH(memory, self.symbols, {});
+    PUSH(memory, self.sums, {});
     return self;
 }
 
@@ -89,7 +89,7 @@ static bool add_sums(const sum *a, const sum *b, int64_t factor, sum *total) {
 }
 
 value value_add(algebra *self, value a, value b, int64_t factor) {
-    sum total = {0};
+    sum total = {};
     int64_t constant = fits(factor) ? a.constant + factor * b.constant : INT64_MAX;
     if (fits(constant)) {
         if (!b.sum || (!a.sum && factor == 1)) return (value){a.sum | b.sum, (int32_t)constant};

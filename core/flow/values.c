@@ -38,8 +38,8 @@ static value plus(machine *self, value a, int64_t number) {
 }
 
 static value in_register(machine *self, bina_reg reg) {
-    if (reg == BINA_NO_REG) return (value){0};
-    return reg < REGISTERS ? self->state[reg] : make(self, SYMBOL_REGISTER, reg, (value){0}, (value){0});
+    if (reg == BINA_NO_REG) return (value){};
+    return reg < REGISTERS ? self->state[reg] : make(self, SYMBOL_REGISTER, reg, (value){}, (value){});
 }
 
 static value address_of(machine *self, const bina_operand *operand) {
@@ -50,17 +50,17 @@ static value address_of(machine *self, const bina_operand *operand) {
 }
 
 static value read_operand(machine *self, const bina_operand *operand) {
-    if (!operand->size) return (value){0};
+    if (!operand->size) return (value){};
     uint32_t location = location_of(&self->frame, self->isa, self->insn, operand);
     if (location != BINA_NONE) return self->state[location];
     if (operand->kind == BINA_MEMORY)
         return make(self, SYMBOL_LOAD, 0, address_of(self, operand), (value){0, operand->size});
-    return make(self, SYMBOL_OPAQUE, operand->size, in_register(self, operand->reg), (value){0});
+    return make(self, SYMBOL_OPAQUE, operand->size, in_register(self, operand->reg), (value){});
 }
 
 /* A new value that depends on all of an instruction's inputs. */
 static value opaque_result(machine *self, const bina_op *op) {
-    value inputs = {0};
+    value inputs = {};
     for (const bina_operand *each = op->operands; each < op->operands + op->operand_count; each++) {
         if (!(each->flags & BINA_READ) || (each->kind != BINA_REGISTER && each->kind != BINA_MEMORY)) continue;
         inputs = make(self, SYMBOL_OPAQUE, self->insn, inputs, read_operand(self, each));
@@ -68,13 +68,13 @@ static value opaque_result(machine *self, const bina_op *op) {
     bina_regs flags = op->reads & self->isa->flags;
     bool from_nowhere =
         op->class_ == BINA_CLASS_SYSTEM || op->class_ == BINA_CLASS_OTHER || op->class_ == BINA_CLASS_STACK;
-    if (from_nowhere) return make(self, SYMBOL_CALL, self->insn, (value){0}, (value){0});
+    if (from_nowhere) return make(self, SYMBOL_CALL, self->insn, (value){}, (value){});
     return make(self, SYMBOL_OPAQUE, self->insn, inputs,
                 in_register(self, flags ? __builtin_ctzll(flags) : BINA_NO_REG));
 }
 
 static value product(machine *self, value a, value b) {
-    if (!a.sum || !b.sum) return value_add(self->algebra, (value){0}, a.sum ? a : b, a.sum ? b.constant : a.constant);
+    if (!a.sum || !b.sum) return value_add(self->algebra, (value){}, a.sum ? a : b, a.sum ? b.constant : a.constant);
     return make(self, SYMBOL_PRODUCT, 0, a, b);
 }
 
@@ -86,7 +86,7 @@ static value result_of(machine *self, const bina_op *op, const arch_effect *effe
         return product(self, read_operand(self, &effect->left), read_operand(self, &effect->right));
     if (effect->kind != EFFECT_LINEAR) return opaque_result(self, op);
     if (op->operands[1].kind == BINA_ADDRESS && op->visible_count == 2) return address_of(self, &op->operands[1]);
-    value total = value_add(self->algebra, (value){0}, read_operand(self, &effect->left), effect->left_scale);
+    value total = value_add(self->algebra, (value){}, read_operand(self, &effect->left), effect->left_scale);
     return plus(self, value_add(self->algebra, total, read_operand(self, &effect->right), effect->right_scale),
                 constant);
 }
@@ -151,7 +151,7 @@ static void write_results(machine *self, const bina_op *op, const arch_effect *e
         self->state[location] = lost_stack ? fixed(self, SYMBOL_STACK, self->insn)
                                 : known    ? result
                                 : is_call(op->flow)
-                                    ? make(self, SYMBOL_CALL, self->insn, (value){0}, (value){0, (int32_t)location})
+                                    ? make(self, SYMBOL_CALL, self->insn, (value){}, (value){0, (int32_t)location})
                                     : make(self, SYMBOL_OPAQUE, self->insn, result, (value){0, (int32_t)location});
     }
 }
@@ -164,7 +164,7 @@ static void execute(machine *self) {
     location_set written = written_by(self, &op, self->insn);
     if (!written && !(op.writes & self->isa->flags)) return;
     equality *equal = &self->equalities[self->block];
-    if (op.writes & self->isa->flags) self->out->tested[self->block] = (value){0};
+    if (op.writes & self->isa->flags) self->out->tested[self->block] = (value){};
     if (op.writes & (self->isa->flags | BINA_REG(equal->a) | BINA_REG(equal->b))) equal->valid = false;
     arch_of(self->isa)->effect(&op, &effect);
     if (effect.kind == EFFECT_COMPARE && self->loop != BINA_NONE) note_compare(self, &effect);
@@ -214,7 +214,7 @@ static void enter_loop(machine *self) {
     loop->first_carried = self->algebra->symbols.count;
     for (location_set left = loop->written; left; left &= left - 1, loop->carried_count++) {
         uint32_t location = lowest(left);
-        self->state[location] = make(self, SYMBOL_CARRIED, location, self->state[location], (value){0});
+        self->state[location] = make(self, SYMBOL_CARRIED, location, self->state[location], (value){});
     }
 }
 

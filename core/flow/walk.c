@@ -7,8 +7,8 @@ enum { MAX_ROUNDS = 4 };
 walk walk_begin(const bina_function *function, uint32_t *map, arena *memory) {
     program *owner = program_of(function->binary);
     walk self = {function, owner, memory, {&owner->image}, map};
-    PUSH(memory, self.nodes, {0});
-    PUSH(memory, self.links, {0});
+    PUSH(memory, self.nodes, {});
+    PUSH(memory, self.links, {});
     self.sites = handlers_of(function, memory);
     return self;
 }

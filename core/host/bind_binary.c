@@ -144,18 +144,17 @@ void bind_binary(lua_State *L) {
         INTEGER_FIELD("function_count", bina_binary, function_count),
         FLAG_FIELD("position_independent", bina_binary, position_independent, 1),
         FLAG_FIELD("has_symbols", bina_binary, has_symbols, 1),
-        {0},
+        {},
     };
     static const luaL_Reg methods[] = {
         {"functions", functions}, {"symbols", symbols},
         {"sections", sections},   {"func", find_function},
         {"block_at", block_at},   {"instruction_at", instruction_at},
         {"symbol_at", symbol_at}, {"bytes", read_bytes},
-        {"close", close_file},    {0},
+        {"close", close_file},    {},
     };
     host_add_fields(L, HANDLE_BINARY, fields);
     host_extend(L, HANDLE_BINARY, methods);
-    host_add_library(L, "_host",
-                     (luaL_Reg[]){{"open", open_file}, {"functions_containing", functions_containing}, {0}});
-    luaL_setfuncs(L, (luaL_Reg[]){{"threads", threads}, {0}}, 0);
+    host_add_library(L, "_host", (luaL_Reg[]){{"open", open_file}, {"functions_containing", functions_containing}, {}});
+    luaL_setfuncs(L, (luaL_Reg[]){{"threads", threads}, {}}, 0);
 }

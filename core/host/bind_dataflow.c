@@ -31,7 +31,7 @@ static void push_path_count(lua_State *L, handle *h, const field *self) {
 
 /* A number of bytes, or the word for why there is none. */
 static void push_stride(lua_State *L, bina_stride stride) {
-    static const char *const kinds[] = {NULL, "symbolic", "irregular", "indirect"};
+    static const char *const kinds[] = {nullptr, "symbolic", "irregular", "indirect"};
     if (stride.kind == BINA_STRIDE_CONSTANT) {
         lua_pushinteger(L, stride.bytes);
     } else {
@@ -154,19 +154,19 @@ static int invariant(lua_State *L) {
 }
 
 void bind_dataflow(lua_State *L) {
-    static const field insn_fields[] = {{"live", push_live}, {0}};
+    static const field insn_fields[] = {{"live", push_live}, {}};
     static const field loop_fields[] = {{"trips", push_trips},
                                         {"path_count", push_path_count},
                                         {"reads", push_registers, .detail = BINA_READ},
                                         {"writes", push_registers, .detail = BINA_WRITE},
-                                        {0}};
+                                        {}};
     static const luaL_Reg methods[] = {{"inductions", inductions},
                                        {"invariants", invariants},
                                        {"invariant", invariant},
                                        {"streams", streams},
                                        {"dependences", dependences},
                                        {"paths", paths},
-                                       {0}};
+                                       {}};
     host_add_fields(L, HANDLE_INSN, insn_fields);
     host_add_fields(L, HANDLE_LOOP, loop_fields);
     host_extend(L, HANDLE_LOOP, methods);

@@ -41,7 +41,7 @@ typedef struct call {
     lua_State *L;
     bool failed; /* a callback raised an error, which waits on top of the stack until C has returned */
 } call;
-static _Thread_local call *current;
+static thread_local call *current;
 
 static const void *to_pointer(lua_State *L, int index) {
     const bridge *callback = luaL_testudata(L, index, CALLBACK_TYPE);
@@ -49,7 +49,7 @@ static const void *to_pointer(lua_State *L, int index) {
         luaL_argcheck(L, callback->closure, index, "the callback was freed");
         return callback->address;
     }
-    if (lua_isnil(L, index)) return NULL;
+    if (lua_isnil(L, index)) return nullptr;
     if (lua_type(L, index) == LUA_TSTRING) return lua_tostring(L, index);
     if (lua_isinteger(L, index)) return (const void *)(intptr_t)lua_tointeger(L, index);
     return luaL_checkudata(L, index, MEMORY_TYPE);
@@ -57,7 +57,7 @@ static const void *to_pointer(lua_State *L, int index) {
 
 static slot to_c(lua_State *L, int index, char code) {
     switch (code) {
-    case 'v': return (slot){0};
+    case 'v': return (slot){};
     case '?': return (slot){.integer = lua_toboolean(L, index)};
     case 'f': return (slot){.single = (float)luaL_checknumber(L, index)};
     case 'd': return (slot){.real = luaL_checknumber(L, index)};
@@ -117,7 +117,7 @@ static int call_c(lua_State *L) {
         pointers[i] = &values[i];
     }
     call here = {.L = L}, *outer = current;
-    void (*function)(void);
+    void (*function)();
     memcpy(&function, &b->address, sizeof function);
     current = &here;
     ffi_call(&b->cif, function, &result, pointers);
@@ -138,7 +138,7 @@ static int call_lua(lua_State *L) {
     const bridge *b = lua_touserdata(L, 1);
     void **arguments = lua_touserdata(L, 2);
     slot *result = lua_touserdata(L, 3);
-    luaL_checkstack(L, MOST_ARGUMENTS + 1, NULL);
+    luaL_checkstack(L, MOST_ARGUMENTS + 1, nullptr);
     lua_rawgeti(L, LUA_REGISTRYINDEX, b->function);
     for (unsigned i = 0; i < b->cif.nargs; i++) push_from_c(L, arguments[i], b->codes[i + 1]);
     lua_call(L, (int)b->cif.nargs, 1);
@@ -148,7 +148,7 @@ static int call_lua(lua_State *L) {
 
 /* An error must not unwind through C frames, so it waits, and C sees zeros from then on. */
 static void enter_callback(ffi_cif *cif, void *result, void **arguments, void *data) {
-    slot value = {0};
+    slot value = {};
     if (current && !current->failed) {
         lua_State *L = current->L;
         lua_pushcfunction(L, call_lua);
@@ -165,7 +165,7 @@ static int free_callback(lua_State *L) {
     if (!b->closure) return 0;
     ffi_closure_free(b->closure);
     luaL_unref(L, LUA_REGISTRYINDEX, b->function);
-    b->closure = NULL;
+    b->closure = nullptr;
     return 0;
 }
 
@@ -182,8 +182,8 @@ static int new_callback(lua_State *L) {
 
 /* A library stays loaded, since functions and callbacks into it may outlive any handle. */
 static int find_symbol(lua_State *L) {
-    void *library = dlopen(luaL_optstring(L, 1, NULL), RTLD_NOW);
-    const char *name = luaL_optstring(L, 2, NULL);
+    void *library = dlopen(luaL_optstring(L, 1, nullptr), RTLD_NOW);
+    const char *name = luaL_optstring(L, 2, nullptr);
     void *address = library && name ? dlsym(library, name) : library;
     if (!address) return host_fail(L, dlerror());
     lua_pushinteger(L, (intptr_t)address);
@@ -192,7 +192,7 @@ static int find_symbol(lua_State *L) {
 
 static int new_memory(lua_State *L) {
     size_t size = 0;
-    const char *bytes = lua_type(L, 1) == LUA_TSTRING ? lua_tolstring(L, 1, &size) : NULL;
+    const char *bytes = lua_type(L, 1) == LUA_TSTRING ? lua_tolstring(L, 1, &size) : nullptr;
     if (!bytes) size = (size_t)luaL_checkinteger(L, 1);
     void *memory = host_new_object(L, MEMORY_TYPE, size, 0);
     if (bytes) memcpy(memory, bytes, size);
@@ -211,10 +211,10 @@ static int read_memory(lua_State *L) {
 
 void bind_ffi(lua_State *L) {
     static const luaL_Reg inner[] = {
-        {"find_symbol", find_symbol}, {"bind_function", bind_function}, {"new_callback", new_callback}, {0}};
-    host_new_type(L, FUNCTION_TYPE, NULL, NULL);
-    host_new_type(L, MEMORY_TYPE, NULL, NULL);
-    host_new_type(L, CALLBACK_TYPE, NULL, free_callback);
+        {"find_symbol", find_symbol}, {"bind_function", bind_function}, {"new_callback", new_callback}, {}};
+    host_new_type(L, FUNCTION_TYPE, nullptr, nullptr);
+    host_new_type(L, MEMORY_TYPE, nullptr, nullptr);
+    host_new_type(L, CALLBACK_TYPE, nullptr, free_callback);
     host_add_library(L, "_host", inner);
-    host_add_library(L, "ffi", (luaL_Reg[]){{"buffer", new_memory}, {"read", read_memory}, {0}});
+    host_add_library(L, "ffi", (luaL_Reg[]){{"buffer", new_memory}, {"read", read_memory}, {}});
 }

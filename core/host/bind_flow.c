@@ -97,7 +97,7 @@ static void bind_functions(lua_State *L) {
         INTEGER_FIELD("size", bina_function, size),
         FLAG_FIELD("guessed", bina_function, guessed, 1),
         FLAG_FIELD("named", bina_function, named, 1),
-        {0},
+        {},
     };
     static const luaL_Reg methods[] = {{"blocks", function_blocks},
                                        {"loops", function_loops},
@@ -105,7 +105,7 @@ static void bind_functions(lua_State *L) {
                                        {"calls", function_calls},
                                        {"jump_tables", function_tables},
                                        {"release", release},
-                                       {0}};
+                                       {}};
     host_add_fields(L, HANDLE_FUNCTION, fields);
     host_extend(L, HANDLE_FUNCTION, methods);
 }
@@ -192,13 +192,10 @@ static void bind_loops(lua_State *L) {
         INTEGER_FIELD("depth", bina_loop, depth),
         INTEGER_FIELD("block_count", bina_loop, block_count),
         FLAG_FIELD("irreducible", bina_loop, irreducible, 1),
-        {0},
+        {},
     };
-    static const luaL_Reg methods[] = {{"blocks", loop_blocks},
-                                       {"instructions", loop_insns},
-                                       {"children", loop_children},
-                                       {"contains", contains},
-                                       {0}};
+    static const luaL_Reg methods[] = {
+        {"blocks", loop_blocks}, {"instructions", loop_insns}, {"children", loop_children}, {"contains", contains}, {}};
     host_add_fields(L, HANDLE_LOOP, fields);
     host_extend(L, HANDLE_LOOP, methods);
 }
@@ -221,7 +218,7 @@ static bool next_block_insn(lua_State *L, handle *h, uint64_t *cursor) {
 
 static const bina_edge *next_out(const handle *h, uint64_t *cursor) {
     const bina_block *block = h->item;
-    return *cursor < block->out_count ? &h->cfg->edges[block->first_out + (*cursor)++] : NULL;
+    return *cursor < block->out_count ? &h->cfg->edges[block->first_out + (*cursor)++] : nullptr;
 }
 
 static bool next_successor(lua_State *L, handle *h, uint64_t *cursor) {
@@ -280,17 +277,17 @@ static void bind_blocks(lua_State *L) {
         FLAG_FIELD("unresolved", bina_block, flags, BINA_BLOCK_UNRESOLVED),
         FLAG_FIELD("invalid", bina_block, flags, BINA_BLOCK_INVALID),
         FLAG_FIELD("overlaps", bina_block, flags, BINA_BLOCK_OVERLAPS),
-        {0},
+        {},
     };
     static const luaL_Reg methods[] = {{"instructions", block_insns},  {"successors", successors},
                                        {"predecessors", predecessors}, {"edges", edges},
-                                       {"dominates", dominates},       {0}};
+                                       {"dominates", dominates},       {}};
     host_add_fields(L, HANDLE_BLOCK, fields);
     host_extend(L, HANDLE_BLOCK, methods);
 }
 
 void bind_flow(lua_State *L) {
-    static const field insn_fields[] = {{"func", push_function}, {0}};
+    static const field insn_fields[] = {{"func", push_function}, {}};
     bind_functions(L);
     bind_loops(L);
     bind_blocks(L);

@@ -135,7 +135,7 @@ void bind_insn(lua_State *L) {
         {"repeated", push_op_flag, .detail = BINA_OP_REPEATED},
         {"masked", push_op_flag, .detail = BINA_OP_MASKED},
         {"nontemporal", push_op_flag, .detail = BINA_OP_NONTEMPORAL},
-        {0},
+        {},
     };
     host_add_fields(L, HANDLE_INSN, fields);
 }

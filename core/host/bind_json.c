@@ -73,14 +73,14 @@ static bool is_list(lua_State *L, int table) {
 }
 
 static void add_table(record *r, lua_State *L, const char *key, int table) {
-    luaL_checkstack(L, 8, NULL);
+    luaL_checkstack(L, 8, nullptr);
     bool list = is_list(L, table);
     record_open(r, key, list);
     if (r->malformed) luaL_error(L, "a record is nested more than %d deep, or contains itself", RECORD_DEPTH);
     if (!list) add_object(r, L, table);
     for (lua_Integer i = 1, length = list ? (lua_Integer)lua_rawlen(L, table) : 0; i <= length; i++) {
         lua_rawgeti(L, table, i);
-        record_lua_value(r, L, NULL, lua_gettop(L));
+        record_lua_value(r, L, nullptr, lua_gettop(L));
         lua_pop(L, 1);
     }
     record_close(r);
@@ -145,14 +145,14 @@ static void push_object(lua_State *L, json_t *object) {
 }
 
 static void push_value(lua_State *L, json_t *value) {
-    luaL_checkstack(L, 3, NULL);
+    luaL_checkstack(L, 3, nullptr);
     switch (json_typeof(value)) {
     case JSON_OBJECT: push_object(L, value); break;
     case JSON_ARRAY: push_array(L, value); break;
     case JSON_STRING: lua_pushlstring(L, json_string_value(value), json_string_length(value)); break;
     case JSON_INTEGER: lua_pushinteger(L, json_integer_value(value)); break;
     case JSON_REAL: lua_pushnumber(L, json_real_value(value)); break;
-    case JSON_NULL: lua_pushlightuserdata(L, NULL); break;
+    case JSON_NULL: lua_pushlightuserdata(L, nullptr); break;
     default: lua_pushboolean(L, json_is_true(value));
     }
 }
@@ -185,7 +185,7 @@ static int encode(lua_State *L) {
     luaL_checkany(L, 1);
     record *r = host_new_object(L, RECORD_TYPE, sizeof *r, 0);
     lua_toclose(L, -1);
-    record_lua_value(r, L, NULL, 1);
+    record_lua_value(r, L, nullptr, 1);
     lua_pushlstring(L, r->json.bytes, r->json.size);
     return 1;
 }
@@ -198,11 +198,11 @@ static int object(lua_State *L) {
 }
 
 void bind_json(lua_State *L) {
-    static const luaL_Reg functions[] = {{"encode", encode}, {"decode", decode}, {"object", object}, {0}};
-    host_new_type(L, RECORD_TYPE, NULL, free_record);
+    static const luaL_Reg functions[] = {{"encode", encode}, {"decode", decode}, {"object", object}, {}};
+    host_new_type(L, RECORD_TYPE, nullptr, free_record);
     luaL_newmetatable(L, OBJECT_TYPE);
     lua_pop(L, 1);
     host_add_library(L, "json", functions);
-    lua_pushlightuserdata(L, NULL);
+    lua_pushlightuserdata(L, nullptr);
     lua_setfield(L, -2, "null");
 }

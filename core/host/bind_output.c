@@ -6,7 +6,7 @@
 static bina_ctx *check(lua_State *L) { return luaL_checkudata(L, 1, CONTEXT_TYPE); }
 
 static FILE *optional_file(lua_State *L, int index) {
-    return lua_isnil(L, index) ? NULL : ((luaL_Stream *)luaL_checkudata(L, index, LUA_FILEHANDLE))->f;
+    return lua_isnil(L, index) ? nullptr : ((luaL_Stream *)luaL_checkudata(L, index, LUA_FILEHANDLE))->f;
 }
 
 /* new_output(context, limit, json_file, csv_file, csv_table) */
@@ -16,7 +16,7 @@ static int new_output(lua_State *L) {
     ctx->output = (output){.limit = (size_t)luaL_checkinteger(L, 2),
                            .json_file = optional_file(L, 3),
                            .csv_file = optional_file(L, 4),
-                           .csv_table = host_copy(luaL_optstring(L, 5, NULL))};
+                           .csv_table = host_copy(luaL_optstring(L, 5, nullptr))};
     lua_pushvalue(L, 1);
     ctx->lua_half = luaL_ref(L, LUA_REGISTRYINDEX);
     lua_newtable(L);
@@ -30,13 +30,13 @@ static int release(lua_State *L) {
     int references[] = {ctx->lua_half, ctx->first_error, ctx->pinned};
     for (size_t i = 0; i < sizeof references / sizeof *references; i++)
         if (references[i]) luaL_unref(L, LUA_REGISTRYINDEX, references[i]);
-    *ctx = (bina_ctx){0};
+    *ctx = (bina_ctx){};
     return 0;
 }
 
 static int declare(lua_State *L) {
     output_table *table = output_table_named(&check(L)->output, luaL_checkstring(L, 2));
-    const char *sort = luaL_optstring(L, 4, NULL);
+    const char *sort = luaL_optstring(L, 4, nullptr);
     table->limit = (size_t)luaL_checkinteger(L, 3);
     if (table->sort_key || !sort) return 0;
     table->ascending = sort[0] == '-';
@@ -48,7 +48,7 @@ static int emit(lua_State *L) {
     output *o = &check(L)->output;
     luaL_checktype(L, 3, LUA_TTABLE);
     output_begin(o, luaL_checkstring(L, 2));
-    record_lua_value(&o->record, L, NULL, 3);
+    record_lua_value(&o->record, L, nullptr, 3);
     output_end(o);
     return 0;
 }
@@ -85,10 +85,10 @@ static int raise_pending(lua_State *L) {
 }
 
 static int finish(lua_State *L) {
-    buffer fields = {0};
+    buffer fields = {};
     fields.bytes = (char *)luaL_checklstring(L, 2, &fields.size);
     errno = output_finish(&check(L)->output, &fields);
-    return luaL_fileresult(L, errno == 0, NULL);
+    return luaL_fileresult(L, errno == 0, nullptr);
 }
 
 void bind_output(lua_State *L) {
@@ -98,7 +98,7 @@ void bind_output(lua_State *L) {
                                        {"kept", kept},
                                        {"check", raise_pending},
                                        {"finish", finish},
-                                       {0}};
+                                       {}};
     host_new_type(L, CONTEXT_TYPE, methods, release);
-    host_add_library(L, "_host", (luaL_Reg[]){{"new_output", new_output}, {0}});
+    host_add_library(L, "_host", (luaL_Reg[]){{"new_output", new_output}, {}});
 }

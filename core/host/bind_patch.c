@@ -26,7 +26,7 @@ static int new_plan(lua_State *L) {
 static int free_plan(lua_State *L) {
     bina_plan **plan = luaL_checkudata(L, 1, PLAN);
     bina_plan_free(*plan);
-    *plan = NULL;
+    *plan = nullptr;
     return 0;
 }
 
@@ -57,7 +57,7 @@ static int plan_targets(lua_State *L) {
 static int plan_flow(lua_State *L) {
     bina_plan *plan = host_check_plan(L, 1);
     const unsigned flags = BINA_PROFILE_TRIPS | BINA_PROFILE_TARGETS;
-    bina_count_flow(plan, lua_isnoneornil(L, 2) ? NULL : bina_check_function(L, 2), flags);
+    bina_count_flow(plan, lua_isnoneornil(L, 2) ? nullptr : bina_check_function(L, 2), flags);
     return done(L, plan, 0);
 }
 
@@ -81,7 +81,7 @@ const char **host_check_words(lua_State *L, int index) {
         if (lua_rawgeti(L, index, (lua_Integer)i + 1) != LUA_TSTRING) luaL_error(L, "word %d is no string", (int)i + 1);
         words[i] = lua_tostring(L, -1);
     }
-    words[count] = NULL;
+    words[count] = nullptr;
     return words;
 }
 
@@ -99,14 +99,15 @@ static int plan_trace(lua_State *L) {
 static unsigned read_values(lua_State *L, int list, const bina_isa *isa, bina_value *values) {
     static const char *const kinds[] = {"constant", "register", "flags",     "address", "size",   "taken",
                                         "target",   "caller",   "time",      "thread",  "static", "storage",
-                                        "version",  "machine",  "countdown", NULL};
+                                        "version",  "machine",  "countdown", nullptr};
     lua_Integer count = luaL_len(L, list);
     if (count > BINA_MAX_VALUES) luaL_error(L, "a probe takes at most %d values", BINA_MAX_VALUES);
     for (lua_Integer i = 0; i < count; i++, lua_pop(L, 3)) {
         lua_geti(L, list, i + 1);
         lua_geti(L, -1, 1);
         lua_geti(L, -2, 2);
-        values[i] = (bina_value){(bina_value_kind)luaL_checkoption(L, -2, NULL, kinds), (uint64_t)lua_tointeger(L, -1)};
+        values[i] =
+            (bina_value){(bina_value_kind)luaL_checkoption(L, -2, nullptr, kinds), (uint64_t)lua_tointeger(L, -1)};
         if (values[i].kind != BINA_VALUE_REGISTER) continue;
         values[i].operand = bina_reg_named(isa, luaL_checkstring(L, -1));
         if (values[i].operand == BINA_NO_REG) luaL_error(L, "there is no register %s", lua_tostring(L, -1));
@@ -122,11 +123,11 @@ static bina_versions check_versions(lua_State *L, int index) {
 enum { PROBE = 7 }; /* where the arguments of `add` that describe the probe begin */
 
 static void add_probe(lua_State *L, bina_plan *plan, bina_point at) {
-    static const char *const kinds[] = {"count", "record", "call", "insert", "replace", "switch", NULL};
+    static const char *const kinds[] = {"count", "record", "call", "insert", "replace", "switch", nullptr};
     const bina_isa *isa = bina_plan_binary(plan)->isa;
     bina_value values[BINA_MAX_VALUES];
     size_t size;
-    int kind = luaL_checkoption(L, PROBE, NULL, kinds);
+    int kind = luaL_checkoption(L, PROBE, nullptr, kinds);
     unsigned count = kind == 1 || kind == 2 ? read_values(L, PROBE + 1, isa, values) : 0;
     if (kind == 0) {
         bina_count(plan, at, (uint32_t)luaL_checkinteger(L, PROBE + 1));
@@ -146,12 +147,12 @@ static void add_probe(lua_State *L, bina_plan *plan, bina_point at) {
 static int plan_add(lua_State *L) {
     static const char *const points[] = {"before",     "after",         "block",       "edge", "loop_entry",
                                          "iteration",  "loop_exit",     "entry",       "exit", "thread_start",
-                                         "thread_end", "program_start", "program_end", NULL};
+                                         "thread_end", "program_start", "program_end", nullptr};
     static const handle_kind handles[] = {HANDLE_INSN, HANDLE_INSN, HANDLE_BLOCK,    HANDLE_BLOCK,   HANDLE_LOOP,
                                           HANDLE_LOOP, HANDLE_LOOP, HANDLE_FUNCTION, HANDLE_FUNCTION};
     bina_plan *plan = host_check_plan(L, 1);
-    bina_point at = {(bina_point_kind)luaL_checkoption(L, 2, NULL, points), .versions = check_versions(L, 5)};
-    handle h = at.kind <= BINA_AT_EXIT ? host_check(L, 3, handles[at.kind]) : (handle){0};
+    bina_point at = {(bina_point_kind)luaL_checkoption(L, 2, nullptr, points), .versions = check_versions(L, 5)};
+    handle h = at.kind <= BINA_AT_EXIT ? host_check(L, 3, handles[at.kind]) : (handle){HANDLE_FUNCTION};
     at.function = h.function;
     at.index = h.kind == HANDLE_FUNCTION ? 0 : h.index;
     if (at.kind != BINA_AT_EDGE) {
@@ -197,8 +198,8 @@ void bind_patch(lua_State *L) {
     static const luaL_Reg methods[] = {
         {"counters", plan_counters}, {"trips", plan_trips},       {"targets", plan_targets},
         {"flow", plan_flow},         {"move_all", plan_move_all}, {"trace", plan_trace},
-        {"add", plan_add},           {"write", plan_write},       {0}};
+        {"add", plan_add},           {"write", plan_write},       {}};
     host_new_type(L, PLAN, methods, free_plan);
-    host_add_library(L, "_host", (const luaL_Reg[]){{"new_plan", new_plan}, {0}});
+    host_add_library(L, "_host", (const luaL_Reg[]){{"new_plan", new_plan}, {}});
     bind_run(L);
 }

@@ -42,4 +42,4 @@ static int load(lua_State *L) {
     return 1;
 }
 
-void bind_plugin(lua_State *L) { host_add_library(L, "_host", (luaL_Reg[]){{"load_plugin", load}, {0}}); }
+void bind_plugin(lua_State *L) { host_add_library(L, "_host", (luaL_Reg[]){{"load_plugin", load}, {}}); }

@@ -13,7 +13,7 @@ enum { SETTINGS = 1, ON_RECORD, ON_ACCESS, FAILURE };
 static int deliver(lua_State *L) {
     const bina_batch *batch = lua_touserdata(L, 1);
     bina_span spans[BINA_MAX_SPANS];
-    luaL_checkstack(L, BINA_MAX_VALUES + 8, NULL);
+    luaL_checkstack(L, BINA_MAX_VALUES + 8, nullptr);
     for (bina_event e = bina_events(batch); bina_next_event(batch, &e);) {
         if (e.site->kind == BINA_SITE_RECORD) {
             lua_pushvalue(L, ON_RECORD);
@@ -35,8 +35,7 @@ static int deliver(lua_State *L) {
 }
 
 /* After an error the program runs on unheard, and the error is raised when it has ended. */
-static void on_batch(void *self, void *state, const bina_batch *batch) {
-    (void)state;
+static void on_batch(void *self, void *, const bina_batch *batch) {
     lua_State *L = self;
     if (!lua_isnil(L, FAILURE)) return;
     lua_pushcfunction(L, deliver);
@@ -84,7 +83,7 @@ void bina_push_outcome(lua_State *L, const bina_run *run) {
 
 static const char *text_setting(lua_State *L, const char *key) {
     lua_getfield(L, SETTINGS, key);
-    return luaL_optstring(L, -1, NULL);
+    return luaL_optstring(L, -1, nullptr);
 }
 
 static bina_plan **plans_setting(lua_State *L) {
@@ -96,7 +95,7 @@ static bina_plan **plans_setting(lua_State *L) {
         lua_rawgeti(L, list, (lua_Integer)i + 1);
         plans[i] = host_check_plan(L, lua_gettop(L));
     }
-    plans[count] = NULL;
+    plans[count] = nullptr;
     return plans;
 }
 
@@ -132,7 +131,7 @@ static int start_run(lua_State *L) {
 static int free_run(lua_State *L) {
     bina_run **run = luaL_checkudata(L, 1, RUN);
     bina_run_free(*run);
-    *run = NULL;
+    *run = nullptr;
     return 0;
 }
 
@@ -153,7 +152,7 @@ static int run_counter(lua_State *L) {
     const bina_outcome *outcome = check_outcome(L);
     const bina_object *object = outcome->objects[check_position(L, 2, outcome->object_count)];
     const bina_thread *thread =
-        lua_isnoneornil(L, 4) ? NULL : outcome->threads[check_position(L, 4, outcome->thread_count)];
+        lua_isnoneornil(L, 4) ? nullptr : outcome->threads[check_position(L, 4, outcome->thread_count)];
     lua_pushinteger(L, (lua_Integer)bina_counter(object, thread, (uint32_t)luaL_checkinteger(L, 3)));
     return 1;
 }
@@ -167,7 +166,7 @@ static int run_targets(lua_State *L) {
     for (const bina_target *target = targets; count--; target++) {
         lua_newtable(L);
         host_set_integer(L, "insn", (lua_Integer)target->insn);
-        host_set_string(L, "object", target->object ? target->object->path : NULL);
+        host_set_string(L, "object", target->object ? target->object->path : nullptr);
         host_set_integer(L, "address", (lua_Integer)target->address);
         host_set_integer(L, "count", (lua_Integer)target->count);
         host_append(L);
@@ -188,7 +187,7 @@ static int run_locate(lua_State *L) {
 
 void bind_run(lua_State *L) {
     host_new_type(L, RUN,
-                  (const luaL_Reg[]){{"counter", run_counter}, {"targets", run_targets}, {"locate", run_locate}, {0}},
+                  (const luaL_Reg[]){{"counter", run_counter}, {"targets", run_targets}, {"locate", run_locate}, {}},
                   free_run);
-    host_add_library(L, "_host", (const luaL_Reg[]){{"run", start_run}, {0}});
+    host_add_library(L, "_host", (const luaL_Reg[]){{"run", start_run}, {}});
 }

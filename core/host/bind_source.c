@@ -164,22 +164,22 @@ static int demangle(lua_State *L) {
 }
 
 void bind_source(lua_State *L) {
-    static const field place_fields[] = {{"file", push_file}, {"line", push_line}, {"unit", push_unit}, {0}};
-    static const luaL_Reg place_methods[] = {{"frames", frames}, {"variables", variables}, {0}};
+    static const field place_fields[] = {{"file", push_file}, {"line", push_line}, {"unit", push_unit}, {}};
+    static const luaL_Reg place_methods[] = {{"frames", frames}, {"variables", variables}, {}};
     static const field binary_fields[] = {
-        {"has_source", push_has_source}, {"source_problem", push_problem}, {"debug_file", push_debug_file}, {0}};
+        {"has_source", push_has_source}, {"source_problem", push_problem}, {"debug_file", push_debug_file}, {}};
     static const luaL_Reg binary_methods[] = {{"line_at", line_at},
                                               {"frames_at", frames},
                                               {"variables_at", variables},
                                               {"static_at", static_at},
                                               {"type", type_of},
                                               {"member_path", member_path},
-                                              {0}};
+                                              {}};
     for (handle_kind kind = HANDLE_FUNCTION; kind < HANDLE_KINDS; kind++) {
         host_add_fields(L, kind, place_fields);
         host_extend(L, kind, place_methods);
     }
     host_add_fields(L, HANDLE_BINARY, binary_fields);
     host_extend(L, HANDLE_BINARY, binary_methods);
-    luaL_setfuncs(L, (luaL_Reg[]){{"demangle", demangle}, {0}}, 0);
+    luaL_setfuncs(L, (luaL_Reg[]){{"demangle", demangle}, {}}, 0);
 }

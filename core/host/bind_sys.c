@@ -44,7 +44,7 @@ static int status(lua_State *L) {
 static int list(lua_State *L) {
     const char *path = luaL_checkstring(L, 1);
     struct dirent **entries;
-    int count = scandir(path, &entries, NULL, versionsort);
+    int count = scandir(path, &entries, nullptr, versionsort);
     if (count < 0) return luaL_fileresult(L, false, path);
     lua_newtable(L);
     for (int i = 0; i < count; i++) {
@@ -167,11 +167,11 @@ void bind_sys(lua_State *L) {
                                       {"isatty", is_terminal},
                                       {"process", process},
                                       {"checksum", checksum},
-                                      {0}};
+                                      {}};
     static const luaL_Reg prompt[] = {
-        {"read_line", read_line}, {"load_history", load_history}, {"save_history", save_history}, {0}};
+        {"read_line", read_line}, {"load_history", load_history}, {"save_history", save_history}, {}};
     host_add_library(L, "sys", system);
     host_add_library(L, "_host", prompt);
-    host_add_library(L, "text", (luaL_Reg[]){{"clean", clean}, {0}});
-    luaL_setfuncs(L, (luaL_Reg[]){{"hex", hex}, {0}}, 0);
+    host_add_library(L, "text", (luaL_Reg[]){{"clean", clean}, {}});
+    luaL_setfuncs(L, (luaL_Reg[]){{"hex", hex}, {}}, 0);
 }

@@ -26,7 +26,7 @@ void host_add_library(lua_State *L, const char *name, const luaL_Reg *functions)
 void host_new_type(lua_State *L, const char *type, const luaL_Reg *methods, lua_CFunction release) {
     luaL_newmetatable(L, type);
     if (methods) host_add_library(L, "__index", methods);
-    if (release) luaL_setfuncs(L, (luaL_Reg[]){{"__gc", release}, {"__close", release}, {0}}, 0);
+    if (release) luaL_setfuncs(L, (luaL_Reg[]){{"__gc", release}, {"__close", release}, {}}, 0);
     lua_pop(L, 1);
 }
 

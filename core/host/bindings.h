@@ -5,7 +5,6 @@
 
 #include <lauxlib.h>
 #include <lua.h>
-#include <stdbool.h>
 
 void bind_all(lua_State *L);
 
@@ -31,7 +30,7 @@ void host_new_type(lua_State *L, const char *type, const luaL_Reg *methods, lua_
 /* Pushes a zeroed userdata of such a type. */
 void *host_new_object(lua_State *L, const char *type, size_t size, int user_values);
 
-/* These set a field of the table on top of the stack. A NULL string sets nothing. */
+/* These set a field of the table on top of the stack. A nullptr string sets nothing. */
 void host_set_string(lua_State *L, const char *key, const char *value);
 void host_set_integer(lua_State *L, const char *key, lua_Integer value);
 void host_set_number(lua_State *L, const char *key, lua_Number value);

@@ -17,5 +17,5 @@ void buffer_grow(buffer *b, size_t more) {
 
 void buffer_free(buffer *b) {
     free(b->bytes);
-    *b = (buffer){0};
+    *b = (buffer){};
 }

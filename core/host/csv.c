@@ -34,7 +34,7 @@ static csv_column *find_column(csv *c, const char *name) {
     }
     size_t size = strlen(name) + 1;
     c->columns = host_resize(c->columns, (c->count + 1) * sizeof *c->columns);
-    c->columns[c->count] = (csv_column){.name = memcpy(host_resize(NULL, size), name, size)};
+    c->columns[c->count] = (csv_column){.name = memcpy(host_resize(nullptr, size), name, size)};
     return &c->columns[c->count++];
 }
 
@@ -78,9 +78,9 @@ static bool write_line(buffer *line, FILE *out) {
 }
 
 int csv_finish(csv *c, FILE *out) {
-    FILE *in = c->rows ? spool_rewind(&c->spool) : NULL;
+    FILE *in = c->rows ? spool_rewind(&c->spool) : nullptr;
     if (c->spool.error || !c->count) return c->spool.error;
-    buffer line = {0};
+    buffer line = {};
     for (size_t i = 0; i < c->count; i++) {
         if (i) buffer_add_char(&line, ',');
         add_text(&line, c->columns[i].name, strlen(c->columns[i].name));
@@ -99,5 +99,5 @@ void csv_free(csv *c) {
     }
     free(c->columns);
     spool_free(&c->spool);
-    *c = (csv){0};
+    *c = (csv){};
 }

@@ -18,7 +18,7 @@ typedef struct open_binary {
 static open_binary *open_binaries; /* the last used comes first */
 static uint64_t next_number;
 
-static const char *const KIND_NAMES[] = {NULL, "binary", "function", "loop", "block", "instruction"};
+static const char *const KIND_NAMES[] = {nullptr, "binary", "function", "loop", "block", "instruction"};
 
 static void push_packed(lua_State *L, const open_binary *owner, handle_kind kind, uint32_t function, uint32_t index) {
     uint64_t packed = ((owner->first_number + function) << INDEX_BITS | index) << KIND_BITS | kind;
@@ -33,7 +33,7 @@ static open_binary *find_owner(uint64_t number) {
         owner->next = open_binaries;
         return open_binaries = owner;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void analyse(size_t index, void *functions) { bina_cfg_of((const bina_function *)functions + index); }
@@ -63,9 +63,9 @@ const bina_cfg *host_cfg(lua_State *L, handle *h) {
 }
 
 static const void *item_of(const bina_cfg *cfg, handle_kind kind, uint32_t index) {
-    if (kind == HANDLE_INSN) return index < cfg->insn_count ? &cfg->insns[index] : NULL;
-    if (kind == HANDLE_BLOCK) return index < cfg->block_count ? &cfg->blocks[index] : NULL;
-    return index < cfg->loop_count ? &cfg->loops[index] : NULL;
+    if (kind == HANDLE_INSN) return index < cfg->insn_count ? &cfg->insns[index] : nullptr;
+    if (kind == HANDLE_BLOCK) return index < cfg->block_count ? &cfg->blocks[index] : nullptr;
+    return index < cfg->loop_count ? &cfg->loops[index] : nullptr;
 }
 
 static uint64_t packed_at(lua_State *L, int index) {
@@ -88,7 +88,7 @@ handle host_check_handle(lua_State *L, int index) {
     h.item = h.binary = h.owner->binary;
     if (h.kind == HANDLE_BINARY) return h;
     number -= h.owner->first_number;
-    h.item = h.function = number < h.binary->function_count ? &h.binary->functions[number] : NULL;
+    h.item = h.function = number < h.binary->function_count ? &h.binary->functions[number] : nullptr;
     if (h.item && h.kind != HANDLE_FUNCTION) h.item = item_of(host_cfg(L, &h), h.kind, h.index);
     if (!h.item) luaL_typeerror(L, index, "handle");
     return h;
@@ -105,7 +105,7 @@ handle host_check(lua_State *L, int index, handle_kind kind) {
 
 void host_push_binary(lua_State *L, bina_binary *binary, const char *path) {
     size_t size = strlen(path) + 1;
-    open_binary *owner = host_resize(NULL, sizeof *owner + size);
+    open_binary *owner = host_resize(nullptr, sizeof *owner + size);
     *owner = (open_binary){.next = open_binaries, .binary = binary, .first_number = next_number};
     memcpy(owner->path, path, size);
     next_number += (uint64_t)binary->function_count + 1;
@@ -169,7 +169,7 @@ static int index_handle(lua_State *L) {
         lua_pushvalue(L, 1);
         lua_call(L, 1, 1);
     } else if (type == LUA_TNIL) {
-        return luaL_error(L, "no field '%s' in this %s", luaL_tolstring(L, 2, NULL), KIND_NAMES[kind]);
+        return luaL_error(L, "no field '%s' in this %s", luaL_tolstring(L, 2, nullptr), KIND_NAMES[kind]);
     }
     return 1;
 }
@@ -210,9 +210,9 @@ static int close_all(lua_State *L) {
 }
 
 void bind_handles(lua_State *L) {
-    luaL_setfuncs(L, (luaL_Reg[]){{"type", name_kind}, {0}}, 0);
+    luaL_setfuncs(L, (luaL_Reg[]){{"type", name_kind}, {}}, 0);
 
-    lua_pushlightuserdata(L, NULL);
+    lua_pushlightuserdata(L, nullptr);
     lua_newtable(L);
     for (handle_kind kind = HANDLE_BINARY; kind < HANDLE_KINDS; kind++) push_members(L, kind);
     lua_pushcclosure(L, index_handle, HANDLE_KINDS - 1);
@@ -224,7 +224,7 @@ void bind_handles(lua_State *L) {
     lua_getfield(L, LUA_REGISTRYINDEX, "bina.members");
     lua_setfield(L, -2, "members");
     /* Made first, so finalized last: other objects may still use a binary as they go. */
-    host_new_type(L, "bina.binaries", NULL, close_all);
+    host_new_type(L, "bina.binaries", nullptr, close_all);
     host_new_object(L, "bina.binaries", 0, 0);
     lua_setfield(L, -2, "binaries");
     lua_pop(L, 1);

@@ -21,8 +21,8 @@ typedef struct handle {
     handle_kind kind;
     struct open_binary *owner;
     bina_binary *binary;
-    const bina_function *function; /* NULL for a binary */
-    const bina_cfg *cfg;           /* NULL for a binary or a function, until host_cfg */
+    const bina_function *function; /* nullptr for a binary */
+    const bina_cfg *cfg;           /* nullptr for a binary or a function, until host_cfg */
     uint32_t index;                /* in the graph */
     const void *item;              /* the struct that it stands for */
 } handle;
@@ -36,7 +36,7 @@ void host_push_binary(lua_State *L, bina_binary *binary, const char *path);
 void host_close_binary(lua_State *L, int index);
 const char *host_binary_path(const handle *h);
 
-/* Push a handle in the same binary as `h`, or in the same function. NULL and BINA_NONE give nil. */
+/* Push a handle in the same binary as `h`, or in the same function. nullptr and BINA_NONE give nil. */
 void host_push_own_binary(lua_State *L, const handle *h);
 void host_push_function(lua_State *L, const handle *h, const bina_function *function);
 void host_push(lua_State *L, const handle *h, handle_kind kind, uint32_t index);
@@ -55,14 +55,10 @@ void push_flag_member(lua_State *L, handle *h, const field *self);
 void push_link_member(lua_State *L, handle *h, const field *self);
 
 #define MEMBER(type, member) offsetof(type, member), sizeof(((type *)0)->member)
-#define INTEGER_FIELD(name, type, member)                                                                              \
-    { name, push_integer_member, MEMBER(type, member) }
-#define STRING_FIELD(name, type, member)                                                                               \
-    { name, push_string_member, MEMBER(type, member) }
-#define FLAG_FIELD(name, type, member, bits)                                                                           \
-    { name, push_flag_member, MEMBER(type, member), bits }
-#define LINK_FIELD(name, type, member, kind)                                                                           \
-    { name, push_link_member, MEMBER(type, member), kind }
+#define INTEGER_FIELD(name, type, member) {name, push_integer_member, MEMBER(type, member)}
+#define STRING_FIELD(name, type, member) {name, push_string_member, MEMBER(type, member)}
+#define FLAG_FIELD(name, type, member, bits) {name, push_flag_member, MEMBER(type, member), bits}
+#define LINK_FIELD(name, type, member, kind) {name, push_link_member, MEMBER(type, member), kind}
 
 void host_add_fields(lua_State *L, handle_kind kind, const field *fields);
 void host_extend(lua_State *L, handle_kind kind, const luaL_Reg *methods);

@@ -33,7 +33,7 @@ static int start(lua_State *L) {
 }
 
 int main(int argc, char **argv) {
-    lua_State *L = argc ? luaL_newstate() : NULL;
+    lua_State *L = argc ? luaL_newstate() : nullptr;
     if (!L) return 1;
     lua_pushcfunction(L, start);
     lua_pushlightuserdata(L, argv);
@@ -41,7 +41,7 @@ int main(int argc, char **argv) {
     if (lua_pcall(L, 1, 1, 0) == LUA_OK) {
         status = (int)lua_tointeger(L, -1);
     } else {
-        fprintf(stderr, "bina: %s\n", luaL_tolstring(L, -1, NULL));
+        fprintf(stderr, "bina: %s\n", luaL_tolstring(L, -1, nullptr));
     }
     lua_close(L);
     if (fflush(stdout) == 0 && !ferror(stdout)) return status;

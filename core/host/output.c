@@ -5,12 +5,12 @@
 #include <stdlib.h>
 
 static char *copy_bytes(const char *bytes, size_t size) {
-    char *copy = memcpy(host_resize(NULL, size + 1), bytes, size);
+    char *copy = memcpy(host_resize(nullptr, size + 1), bytes, size);
     copy[size] = '\0';
     return copy;
 }
 
-char *host_copy(const char *text) { return text ? copy_bytes(text, strlen(text)) : NULL; }
+char *host_copy(const char *text) { return text ? copy_bytes(text, strlen(text)) : nullptr; }
 
 static const char JSON_START[] = "{\"schema\":1";
 
@@ -41,7 +41,7 @@ void output_begin(output *o, const char *name) {
     bool for_csv = o->csv_file && (o->csv_table ? strcmp(o->csv_table, name) == 0 : o->current == 0);
     record_reset(&o->record);
     o->record.sort_key = table->sort_key;
-    o->record.csv = for_csv ? &o->csv : NULL;
+    o->record.csv = for_csv ? &o->csv : nullptr;
 }
 
 static int by_rank(const void *left, const void *right) {
@@ -114,5 +114,5 @@ void output_free(output *o) {
     free(o->csv_table);
     csv_free(&o->csv);
     record_free(&o->record);
-    *o = (output){0};
+    *o = (output){};
 }

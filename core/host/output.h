@@ -24,7 +24,7 @@ typedef struct output_table {
 
 typedef struct output {
     FILE *json_file, *csv_file;
-    char *csv_table; /* the table that CSV gives; NULL for the first */
+    char *csv_table; /* the table that CSV gives; nullptr for the first */
     size_t limit;    /* for tables that were not declared */
     csv csv;
     output_table *tables;

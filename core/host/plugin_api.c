@@ -49,7 +49,7 @@ const char *bina_option_value(bina_ctx *ctx, const char *name) {
 
 bina_binary *bina_ctx_binary(bina_ctx *ctx) {
     call_method(ctx, "c_binary", 0);
-    bina_binary *binary = lua_isnil(ctx->L, -1) ? NULL : bina_check_binary(ctx->L, -1);
+    bina_binary *binary = lua_isnil(ctx->L, -1) ? nullptr : bina_check_binary(ctx->L, -1);
     lua_pop(ctx->L, 1);
     return binary;
 }
@@ -78,7 +78,7 @@ const bina_loop *const *bina_selected_loops(bina_ctx *ctx, size_t *count) { retu
 
 void bina_begin(bina_ctx *ctx, const char *table) {
     output_begin(&ctx->output, table);
-    record_open(&ctx->output.record, NULL, false);
+    record_open(&ctx->output.record, nullptr, false);
 }
 
 void bina_end(bina_ctx *ctx) {

@@ -101,7 +101,7 @@ void record_number(record *r, const char *key, double value) {
     }
     char digits[LONGEST_NUMBER];
     int size = snprintf(digits, sizeof digits, "%.15g", value);
-    if (strtod(digits, NULL) != value) size = snprintf(digits, sizeof digits, "%.17g", value);
+    if (strtod(digits, nullptr) != value) size = snprintf(digits, sizeof digits, "%.17g", value);
     /* Stay a float for a reader that tells them from integers, as Lua does. */
     if (!strpbrk(digits, ".e")) size += snprintf(digits + size, 3, ".0");
     add_plain(r, key, digits, (size_t)size);
@@ -142,7 +142,7 @@ void record_close(record *r) {
     buffer_add_char(&r->json, r->closers[r->depth - 1]);
     if (r->depth == r->list_depth) {
         r->list_depth = 0;
-        add_cell(r, NULL, r->json.bytes + r->list_start, r->json.size - r->list_start, true);
+        add_cell(r, nullptr, r->json.bytes + r->list_start, r->json.size - r->list_start, true);
     }
     r->path.size = r->path_sizes[--r->depth];
 }

@@ -6,7 +6,6 @@
 #include "csv.h"
 
 #include <lua.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 enum { RECORD_DEPTH = 64 };

@@ -23,7 +23,7 @@ FILE *spool_rewind(spool *s) {
     } else if (!(s->file = fmemopen(s->pending.bytes, s->pending.size, "r"))) {
         s->error = errno;
     }
-    return s->error ? NULL : s->file;
+    return s->error ? nullptr : s->file;
 }
 
 int spool_drain(spool *s, FILE *out) {
@@ -43,5 +43,5 @@ int spool_drain(spool *s, FILE *out) {
 void spool_free(spool *s) {
     if (s->file && !s->direct) fclose(s->file);
     buffer_free(&s->pending);
-    *s = (spool){0};
+    *s = (spool){};
 }

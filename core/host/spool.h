@@ -4,7 +4,6 @@
 
 #include "buffer.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 
 typedef struct spool {
@@ -17,7 +16,7 @@ typedef struct spool {
 /* Call after adding to `pending`. */
 void spool_spill(spool *s);
 
-/* A stream of all that was added, valid until spool_free; NULL if `error` is set. Not for a direct spool. */
+/* A stream of all that was added, valid until spool_free; nullptr if `error` is set. Not for a direct spool. */
 FILE *spool_rewind(spool *s);
 
 /* Sends what is left to `out`. Returns 0 or an errno. */

@@ -42,7 +42,7 @@ typedef struct codegen {
     probe_value (*address)(const bina_operand *memory, value_kind kind);
     uint8_t (*register_of_column)(uint64_t dwarf_column);
     bool (*is_syscall)(const uint8_t *bytes, size_t size);
-    const char *(*obstacle)(const bina_cfg *cfg, uint32_t insn); /* why its function must stay, or NULL */
+    const char *(*obstacle)(const bina_cfg *cfg, uint32_t insn); /* why its function must stay, or nullptr */
     bool (*can_clone)(const bina_cfg *cfg, const bina_table *table);
     bool (*lanes)(const bina_op *op, const bina_operand *memory, lane_layout *layout); /* false for a plain access */
 
@@ -85,7 +85,7 @@ typedef struct codegen {
     bina_reg syscall_number;
 } codegen;
 
-/* NULL if the binary cannot be rewritten. */
+/* nullptr if the binary cannot be rewritten. */
 static inline const codegen *codegen_of(const bina_binary *binary) { return arch_of(binary->isa)->codegen; }
 
 #endif

@@ -6,6 +6,6 @@
 #include <stdint.h>
 
 uint64_t digest(const void *bytes, size_t size, uint64_t before);
-uint64_t digest_text(const char *text, uint64_t before); /* NULL differs from "" */
+uint64_t digest_text(const char *text, uint64_t before); /* nullptr differs from "" */
 
 #endif

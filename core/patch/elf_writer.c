@@ -34,7 +34,7 @@ static void read_sections(elf_writer *w) {
     const elf_file *file = &w->job->file->file;
     const Elf64_Ehdr *header = header_of(w->job);
     const Elf64_Shdr *old = (const Elf64_Shdr *)(w->job->bytes.at + header->e_shoff);
-    if (!header->e_shnum) add_section(w, "", (Elf64_Shdr){0});
+    if (!header->e_shnum) add_section(w, "", (Elf64_Shdr){});
     for (uint16_t i = 0; i < header->e_shnum; i++) {
         const char *name = elf_strptr(file->elf, header->e_shstrndx, old[i].sh_name);
         Elf64_Shdr section = old[i];
@@ -85,7 +85,7 @@ static void move_to_end(elf_writer *w, uint16_t index, size_t least) {
     Elf64_Shdr *section = &w->sections.at[index];
     buffer *file = &w->job->bytes;
     buffer_align(file, 8);
-    size_t start = buffer_add(file, NULL, section->sh_size ? section->sh_size : least);
+    size_t start = buffer_add(file, nullptr, section->sh_size ? section->sh_size : least);
     memcpy(file->at + start, file->at + section->sh_offset, section->sh_size);
     section->sh_offset = start;
 }

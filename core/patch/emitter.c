@@ -23,7 +23,7 @@ static void add_item(emitter *e, item_kind kind, uint64_t value, unsigned detail
 }
 
 label new_labels(emitter *e, uint32_t count) {
-    return (label)(buffer_add(&e->labels, NULL, count * sizeof(uint32_t)) / sizeof(uint32_t));
+    return (label)(buffer_add(&e->labels, nullptr, count * sizeof(uint32_t)) / sizeof(uint32_t));
 }
 
 void emit_label(emitter *e, label name) { add_item(e, ITEM_LABEL, name, 0); }
@@ -39,7 +39,7 @@ void emit_fixup(emitter *e, unsigned back, fixup_kind kind, location target) {
 
 void emit_origin(emitter *e, uint64_t address, unsigned size) {
     buffer *items = &e->sections[e->level].items;
-    const item *last = items->size ? (item *)(items->at + items->size) - 1 : NULL;
+    const item *last = items->size ? (item *)(items->at + items->size) - 1 : nullptr;
     if (last && last->kind == ITEM_MARK && last->at == e->sections[e->level].bytes.size) items->size -= sizeof *last;
     e->origin = address;
     add_item(e, ITEM_MARK, address, e->depth << 4 | size);
@@ -102,7 +102,7 @@ static bool grow_branches(emitter *e) {
 
 static void write_item(emitter *e, const item *it) {
     buffer *text = &e->out->areas[AREA_TEXT];
-    size_t here = buffer_add(text, NULL, it->size);
+    size_t here = buffer_add(text, nullptr, it->size);
     if (it->kind == ITEM_BRANCH) {
         e->target->put_branch(text->at + here, (uint8_t)it->detail, it->size,
                               (int64_t)(label_offset(e, it->value) - here));

@@ -152,7 +152,7 @@ static bool add_flow(bina_plan *plan, void *data) {
         plan, (counter_group){r->function->address, 0, graph.counter_count, BINA_COUNTERS_PLAIN, graph.shape});
     for (const arc *a = graph.arcs.at; a < graph.arcs.at + graph.arcs.count; a++) {
         if (a->role == ARC_COUNTED)
-            plan_place(plan, r->function, a->at, a->index, (bina_versions){0}, PROBE_COUNT, counter++);
+            plan_place(plan, r->function, a->at, a->index, (bina_versions){}, PROBE_COUNT, counter++);
         if (a->role == ARC_TRIPS) plan_trips(plan, &cfg->loops[cfg->blocks[a->index].loop], graph.shape);
     }
     if (r->flags & BINA_PROFILE_TARGETS) count_targets(plan, cfg, graph.shape);

@@ -85,7 +85,7 @@ static void read_instruction(machine *m, reader *in) {
 void read_frame_table(const fde *entry, arena *memory, frame_table *table) {
     machine m = {entry->cie, memory, table, {.address = entry->address}};
     table->rows.count = table->rules.count = 0;
-    PUSH(memory, table->rules, (reader){0});
+    PUSH(memory, table->rules, (reader){});
     for (reader in = entry->cie->program; in.at < in.end && !in.failed;) read_instruction(&m, &in);
     memset(m.row.rules, 0, sizeof m.row.rules);
     table->initial = m.row;
@@ -140,8 +140,8 @@ bool frame_address_at(const image *file, uint64_t address, uint64_t *column, int
     const fde *entry = file->fdes.at, *end = entry + file->fdes.count;
     while (entry < end && address - entry->address >= entry->size) entry++;
     if (entry == end) return false;
-    arena memory = {0};
-    frame_table table = {0};
+    arena memory = {};
+    frame_table table = {};
     read_frame_table(entry, &memory, &table);
     const frame_row row = *frame_row_at(&table, address);
     arena_free(&memory);

@@ -32,7 +32,7 @@ static uint32_t write_cie(frame_writer *self, const cie *common, bool moved) {
     for (uint32_t i = self->cies.count; i-- > 0;)
         if (self->cies.at[i].original == common && self->cies.at[i].moved == moved) return self->cies.at[i].offset;
     buffer *frames = frames_of(self);
-    size_t start = buffer_add(frames, NULL, 8);
+    size_t start = buffer_add(frames, nullptr, 8);
     buffer_number(frames, 1, 1); /* the version */
     const char *letters = arena_format(&self->memory, "z%s%sR%s", common->personality ? "P" : "",
                                        has_lsda(common) ? "L" : "", common->signal_frame ? "S" : "");
@@ -53,11 +53,11 @@ static uint32_t write_cie(frame_writer *self, const cie *common, bool moved) {
     return (uint32_t)start;
 }
 
-/* Writes all but the program. `table` is NULL without an exception table. */
+/* Writes all but the program. `table` is nullptr without an exception table. */
 static size_t begin_fde(frame_writer *self, const cie *common, location code, uint64_t size, const location *table) {
     buffer *frames = frames_of(self);
     uint32_t parent = write_cie(self, common, code.area == AREA_TEXT);
-    size_t start = buffer_add(frames, NULL, 4);
+    size_t start = buffer_add(frames, nullptr, 4);
     buffer_number(frames, frames->size - parent, 4);
     output_field(self->out, AREA_FRAMES, FIX_RELATIVE, code, 0);
     buffer_number(frames, size, 4);
@@ -80,7 +80,7 @@ void frames_start(frame_writer *self, const image *file, output *out) {
     SORT_BY(self->sorted, file->fdes.count, address);
     for (const fde *entry = self->sorted; entry < self->sorted + file->fdes.count; entry++) {
         size_t start = begin_fde(self, entry->cie, (location){AREA_OLD, entry->address}, entry->size,
-                                 entry->lsda ? &(location){AREA_OLD, entry->lsda} : NULL);
+                                 entry->lsda ? &(location){AREA_OLD, entry->lsda} : nullptr);
         buffer_add(frames_of(self), entry->program, entry->program_size);
         end_entry(frames_of(self), start);
     }
@@ -89,7 +89,7 @@ void frames_start(frame_writer *self, const image *file, output *out) {
 const fde *frames_find(const frame_writer *self, uint64_t address) {
     if (self->current && address - self->current->address < self->current->size) return self->current;
     const fde *entry = FLOOR(self->sorted, self->file->fdes.count, address, address);
-    return entry && address - entry->address < entry->size ? entry : NULL;
+    return entry && address - entry->address < entry->size ? entry : nullptr;
 }
 
 static void read_entry(frame_writer *self, const fde *entry) {
@@ -112,7 +112,7 @@ typedef struct {
 
 static const call_site *site_at(const frame_writer *self, uint64_t address) {
     const call_site *site = FLOOR(self->sites.at, self->sites.count, address, address);
-    return site && address - site->address < site->size ? site : NULL;
+    return site && address - site->address < site->size ? site : nullptr;
 }
 
 static void long_uleb(output *out, uint64_t old_address, int64_t addend) {
@@ -151,9 +151,9 @@ static size_t write_lsda(frame_writer *self, const stretch *s) {
     buffer_number(data, self->exceptions.types ? self->exceptions.type_encoding : POINTER_OMITTED, 1);
     if (self->exceptions.types) long_uleb(self->out, self->exceptions.types, -LONG_ULEB);
     buffer_number(data, DW_EH_PE_uleb128, 1);
-    size_t length_at = buffer_add(data, NULL, 4);
+    size_t length_at = buffer_add(data, nullptr, 4);
 
-    index_vec actions = {0};
+    index_vec actions = {};
     for (const mark *m = s->first, *next; m < s->end; m = next) {
         const call_site *site = site_at(self, m->origin);
         for (next = m + 1; next < s->end && site_at(self, next->origin) == site;) next++;
@@ -183,9 +183,9 @@ static void write_stretch(frame_writer *self, const fde *entry, const stretch *s
     buffer *frames = frames_of(self);
     const location table = {AREA_DATA, entry->lsda ? write_lsda(self, s) : 0};
     size_t start = begin_fde(self, entry->cie, (location){AREA_TEXT, s->first->offset},
-                             s->end_offset - s->first->offset, entry->lsda ? &table : NULL);
+                             s->end_offset - s->first->offset, entry->lsda ? &table : nullptr);
     frame_row written = self->table.initial;
-    const frame_row *source = NULL;
+    const frame_row *source = nullptr;
     uint32_t offset = s->first->offset, depth = 0;
     for (const mark *m = s->first; m < s->end; m++) {
         const frame_row *old = frame_row_at(&self->table, m->origin);

@@ -60,7 +60,7 @@ typedef struct stored_skip {
     uint32_t name, reason; /* in the text */
 } stored_skip;
 
-const manifest *manifest_of(const elf_file *copy); /* NULL if it has none that is whole */
+const manifest *manifest_of(const elf_file *copy); /* nullptr if it has none that is whole */
 
 /* These take a link-time address of the rewritten file, less `shift`. */
 uint64_t original_address(const manifest *m, uint64_t address);

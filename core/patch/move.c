@@ -159,7 +159,7 @@ static bool may_fork_unseen(const mover *m, uint32_t insn) {
     bina_op op;
     bina_decode_at(binary_of(m), m->cfg->insns[insn].address, &op);
     const bina_function *callee =
-        op.flow == BINA_FLOW_CALL ? bina_function_at(binary_of(m), (uint64_t)op.operands[0].value) : NULL;
+        op.flow == BINA_FLOW_CALL ? bina_function_at(binary_of(m), (uint64_t)op.operands[0].value) : nullptr;
     if (!callee || !m->job->facts[callee->index].moved) return true;
     const bina_cfg *cfg = graph_of(callee);
     for (const bina_call *call = cfg->calls; call < cfg->calls + cfg->call_count; call++)
@@ -293,7 +293,7 @@ static void find_live_registers(mover *m) {
 static void note_origins(rewrite *job, const emitter *e) {
     buffer *table = &job->tables[TABLE_ORIGINS];
     const mark *marks = (const mark *)e->marks.at;
-    stored_origin *last = NULL;
+    stored_origin *last = nullptr;
     for (const mark *m = marks; m < marks + e->marks.size / sizeof *m; m++) {
         uint32_t address = (uint32_t)(m->origin - job->manifest.low);
         if (last && address == last->address + last->size) {
@@ -313,7 +313,7 @@ static void note_origins(rewrite *job, const emitter *e) {
 
 static void note_ways_in(mover *m, uint32_t start) {
     rewrite *job = m->job;
-    VEC(arrival) pads = {0};
+    VEC(arrival) pads = {};
     for (uint32_t index = 0; index < m->cfg->block_count; index++) {
         const bina_block *block = &m->cfg->blocks[index];
         if (!block_is_moved(&m->shape, index) || !block_has_arrivals(&m->shape, index)) continue;

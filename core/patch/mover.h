@@ -30,7 +30,7 @@ typedef struct mover {
 
     const probe *probes, *probes_end;
     uint32_t *first_probe[PLACE_COUNT]; /* for each index, 1 + the position in `probes`, or 0 */
-    bina_regs *live;                    /* before each instruction; NULL if no probe needs it */
+    bina_regs *live;                    /* before each instruction; nullptr if no probe needs it */
     bool *direct;                       /* for each edge */
     bool *switched;                     /* for each block: another version may jump here */
 

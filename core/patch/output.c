@@ -21,7 +21,7 @@ size_t buffer_add(buffer *to, const void *bytes, size_t size) {
 }
 
 size_t buffer_align(buffer *to, size_t alignment) {
-    buffer_add(to, NULL, -to->size % alignment);
+    buffer_add(to, nullptr, -to->size % alignment);
     return to->size;
 }
 
@@ -45,7 +45,7 @@ void output_fix(output *out, area in, size_t offset, fixup_kind kind, location t
 void output_field(output *out, area in, fixup_kind kind, location target, int64_t addend) {
     output_fix(out, in, out->areas[in].size, kind, target);
     buffer_number(&out->areas[in], (uint64_t)addend, kind == FIX_64 || kind == FIX_ULEB ? 8 : 4);
-    if (kind == FIX_ULEB) buffer_add(&out->areas[in], NULL, LONG_ULEB - 8);
+    if (kind == FIX_ULEB) buffer_add(&out->areas[in], nullptr, LONG_ULEB - 8);
 }
 
 uint64_t output_place(output *out, uint64_t start) {

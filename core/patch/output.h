@@ -9,7 +9,7 @@ typedef struct buffer {
     size_t size, capacity;
 } buffer;
 
-/* Appends bytes, or zeros for NULL, and returns their offset. These must run within an `attempt`. */
+/* Appends bytes, or zeros for nullptr, and returns their offset. These must run within an `attempt`. */
 size_t buffer_add(buffer *to, const void *bytes, size_t size);
 size_t buffer_align(buffer *to, size_t alignment);
 void buffer_number(buffer *to, uint64_t value, size_t size);

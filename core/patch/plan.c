@@ -13,7 +13,7 @@ enum { PLAIN_RUN = 512 };
 
 bina_plan *bina_plan_new(bina_binary *binary) {
     bina_plan *plan = calloc(1, sizeof *plan);
-    if (!plan) return NULL;
+    if (!plan) return nullptr;
     plan->binary = binary;
     if (!codegen_of(binary))
         plan_fail(plan, "%s is for %s, which bina can analyse but not run or rewrite", binary->path, binary->isa->name);
@@ -27,7 +27,7 @@ void bina_plan_free(bina_plan *plan) {
 
 bina_binary *bina_plan_binary(const bina_plan *plan) { return plan->binary; }
 
-const char *bina_plan_error(const bina_plan *plan) { return plan->error.text[0] ? plan->error.text : NULL; }
+const char *bina_plan_error(const bina_plan *plan) { return plan->error.text[0] ? plan->error.text : nullptr; }
 
 bool plan_fail(bina_plan *plan, const char *format, ...) {
     if (bina_plan_error(plan)) return false;
@@ -161,7 +161,7 @@ uint32_t bina_count_trips(bina_plan *plan, const bina_loop *loop) {
 
 bool plan_targets(bina_plan *plan, const bina_function *function, uint32_t insn, uint32_t shape) {
     bina_point at = {BINA_AT_BEFORE, function, insn};
-    probe_detail detail = {0};
+    probe_detail detail = {};
     if (!plan_values(plan, at, &(bina_value){BINA_VALUE_TARGET}, 1, &detail)) return false;
     uint64_t address = graph_of(function)->insns[insn].address;
     detail.tag = plan_counters(plan, (counter_group){address, 0, TARGET_BUCKETS * 2 + 1, BINA_COUNTERS_TARGETS, shape});

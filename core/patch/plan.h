@@ -43,7 +43,7 @@ static inline uint64_t place_key(uint32_t function, place at, uint32_t index) {
 typedef struct probe_library {
     const char *path;
     uint64_t hash;
-    const char *needs; /* a symbol that it takes from outside, or NULL */
+    const char *needs; /* a symbol that it takes from outside, or nullptr */
 } probe_library;
 
 /* Has no pointers, so that its bytes can be hashed. */
@@ -97,7 +97,7 @@ void analyse_all(bina_binary *binary);
 
 /* Runs work(plan, data) within an `attempt`, unless the plan has failed already. */
 bool plan_try(bina_plan *plan, bool (*work)(bina_plan *plan, void *data), void *data);
-bool plan_fail(bina_plan *plan, const char *format, ...) __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]] bool plan_fail(bina_plan *plan, const char *format, ...);
 
 /* `address` is left for the caller to fill, and so is `path`. */
 call_description describe_call(const bina_plan *plan, const probe_detail *detail);

@@ -54,7 +54,7 @@ static bool put_on_edges_into(const placing *p, uint32_t index, edge_test *belon
 
 static void put_on_loop_exits(const placing *p) {
     const bina_loop *loop = &p->cfg->loops[p->at.index];
-    arena scratch = {0};
+    arena scratch = {};
     bool *done = NEW(&scratch, bool, p->cfg->block_count);
     for (uint32_t i = 0; i < loop->block_count; i++) {
         const bina_block *block = &p->cfg->blocks[loop->blocks[i]];

@@ -26,14 +26,14 @@ static bool is_among(unsigned version, bina_versions some) { return !some.count 
 
 /* The first probe of the present version at a place, or the one after `p`. */
 static const probe *next_probe(const mover *m, place at, uint32_t index, const probe *p) {
-    if (!m->first_probe[at] || !m->first_probe[at][index]) return NULL;
+    if (!m->first_probe[at] || !m->first_probe[at][index]) return nullptr;
     const probe *first = m->probes + m->first_probe[at][index] - 1;
     for (p = p ? p + 1 : first; p < m->probes_end && p->where == first->where; p++)
         if (is_among(m->version, p->versions)) return p;
-    return NULL;
+    return nullptr;
 }
 
-#define EACH_PROBE(p, m, at, index) for (const probe *p = NULL; (p = next_probe(m, at, index, p));)
+#define EACH_PROBE(p, m, at, index) for (const probe *p = nullptr; (p = next_probe(m, at, index, p));)
 
 bool has_probes(const mover *m, place at, uint32_t index, probe_kind least) {
     EACH_PROBE(p, m, at, index) if (p->kind >= least) return true;
@@ -50,7 +50,7 @@ static void emit_edit(mover *m, const probe_detail *detail, uint32_t insn) {
 }
 
 bool emit_replacement(mover *m, uint32_t insn) {
-    const probe *last = NULL;
+    const probe *last = nullptr;
     EACH_PROBE(p, m, AT_BEFORE, insn) if (p->kind == PROBE_REPLACE) last = p;
     if (!last) return false;
     release_cursor(m);
@@ -89,7 +89,7 @@ static void emit_detailed(mover *m, const probe *p, uint32_t insn) {
     case PROBE_INSERT: emit_edit(m, detail, insn); break;
     default:
         emit_record(m, (stored_site){.kind = detail->site_kind, .flags = detail->site_flags, .detail = detail->tag},
-                    insn, detail->count ? &plan->values.at[detail->first] : NULL, detail->count);
+                    insn, detail->count ? &plan->values.at[detail->first] : nullptr, detail->count);
     }
 }
 
@@ -106,7 +106,7 @@ static bina_regs seen_by(const mover *m, const probe *p) {
 }
 
 void emit_probes(mover *m, place at, uint32_t index, uint32_t insn, uint32_t next) {
-    const probe *switches = NULL;
+    const probe *switches = nullptr;
     bina_regs seen = 0;
     const bina_regs live = m->e->live;
     EACH_PROBE(p, m, at, index) {

@@ -22,7 +22,7 @@ typedef struct {
 static uint8_t *map_at(const redirection *r, uint64_t address, size_t *available) {
     const uint8_t *bytes = bina_bytes(&r->job->file->binary, address, available);
     if (!bytes) *available = 0;
-    return bytes ? r->map + (bytes - r->job->file->file.bytes) : NULL;
+    return bytes ? r->map + (bytes - r->job->file->file.bytes) : nullptr;
 }
 
 static void change(const redirection *r, uint64_t address, size_t size, uint8_t clear, uint8_t set) {
@@ -39,7 +39,7 @@ static void mark_padding(const redirection *r, const bina_range *part) {
     while (!bina_function_at(binary, end)) {
         size_t available;
         const uint8_t *bytes = bina_bytes(binary, end, &available);
-        arch_step step = {0};
+        arch_step step = {};
         if (bytes) r->job->file->arch->step(bytes, available, end, &step);
         if (!step.padding || end - start > 64 || r->job->references[bytes - r->job->file->file.bytes]) return;
         if (step.size == 1 && filler && *bytes != filler) return; /* a linker uses one kind */
@@ -137,7 +137,7 @@ void redirect_old_code(rewrite *job) {
         mark_function(&r, cfg, DEAD, 0);
         mark_landings(&r, cfg);
     }
-    VEC(const way_in *) narrow = {0};
+    VEC(const way_in *) narrow = {};
     for (const way_in *way = ways; way < end; way++) {
         if (room_at(&r, way->address, COVERABLE) >= size)
             put_jump(&r, way->address, size, destination(&r, way));

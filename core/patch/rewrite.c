@@ -18,6 +18,7 @@ static bool has_text_relocations(const rewrite *job) {
     return false;
 }
 
+/* A segment of variables alone takes no bytes, and its offset may lie past the end. */
 static bool tables_lie_within(const elf_file *file) {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)file->bytes;
     if (header->e_phoff > file->size || header->e_phoff % 8 || header->e_phentsize != sizeof(Elf64_Phdr) ||
@@ -28,7 +29,7 @@ static bool tables_lie_within(const elf_file *file) {
         return false;
     const Elf64_Phdr *segments = (const Elf64_Phdr *)(file->bytes + header->e_phoff);
     for (const Elf64_Phdr *s = segments; s < segments + header->e_phnum; s++)
-        if (s->p_offset > file->size || s->p_filesz > file->size - s->p_offset) return false;
+        if (s->p_filesz && (s->p_offset > file->size || s->p_filesz > file->size - s->p_offset)) return false;
     return true;
 }
 
@@ -41,16 +42,16 @@ const char *refusal(const elf_file *file, bool in_run) {
     if (!tables_lie_within(file)) return "its headers are damaged";
     if (!fstat(file->fd, &status) && status.st_mode & (S_ISUID | S_ISGID))
         return "it is setuid or setgid, and a copy would not have its rights";
-    if (fgetxattr(file->fd, "security.capability", NULL, 0) > 0) return "it has capabilities, and a copy would not";
+    if (fgetxattr(file->fd, "security.capability", nullptr, 0) > 0) return "it has capabilities, and a copy would not";
     if (elf_section_named(file, ".go.buildinfo") || elf_section_named(file, ".note.go.buildid") ||
         elf_section_named(file, ".gopclntab"))
         return "it is a Go program, whose runtime reads its own code by address";
     const Elf64_Shdr *loader = elf_section_named(file, ".interp");
-    const uint8_t *name = loader ? elf_section_bytes(file, loader) : NULL;
+    const uint8_t *name = loader ? elf_section_bytes(file, loader) : nullptr;
     if (in_run && name && !memmem(name, loader->sh_size, "/ld-linux", strlen("/ld-linux")))
         return "its loader is not glibc's; `bina -m instrument` can still rewrite it";
     if (elf_section_named(file, MANIFEST_SECTION)) return "bina has rewritten it already; use the original";
-    return NULL;
+    return nullptr;
 }
 
 uint32_t add_site(rewrite *job, stored_site site, const bina_cfg *cfg, uint32_t insn) {
@@ -101,7 +102,8 @@ static bool code_is_loaded(const rewrite *job) {
 
 static bool check(rewrite *job) {
     const bina_binary *binary = &job->file->binary;
-    const char *cause = has_text_relocations(job) ? "the loader changes its code (TEXTREL); build it with -fPIC" : NULL;
+    const char *cause =
+        has_text_relocations(job) ? "the loader changes its code (TEXTREL); build it with -fPIC" : nullptr;
     if (!code_is_loaded(job)) cause = "its sections and segments disagree";
     if (cause) return fail(job->error, "%s cannot be rewritten: %s", binary->path, cause);
     bool stock_libc = job->guards && (binary->interpreter || binary->kind == BINA_LIBRARY);
@@ -146,8 +148,8 @@ static void begin(rewrite *job) {
     if (job->embeds_runtime)
         buffer_add(text, runtime->start, (size_t)(runtime->end - runtime->start));
     else
-        buffer_add(text, NULL, 64); /* no function starts at 0 */
-    job->ready_distance = buffer_add(data, NULL, 8);
+        buffer_add(text, nullptr, 64); /* no function starts at 0 */
+    job->ready_distance = buffer_add(data, nullptr, 8);
     for (uint32_t i = 0; i < plan->libraries.count; i++)
         job->library_paths[i] = add_text(data, plan->libraries.at[i].path);
     frames_start(&job->frames, job->file, &job->out);
@@ -288,9 +290,10 @@ bool bina_plan_write(bina_plan *plan, const char *path, const char *module, bina
     struct stat old, new;
     if (!fstat(file->file.fd, &old) && !stat(path, &new) && old.st_dev == new.st_dev && old.st_ino == new.st_ino)
         return fail(error, "%s is the original, which bina never changes; choose another name", path);
-    if (strlen(module) >= sizeof(embedded_settings){0}.module || strchr(module, '/'))
+    if (strlen(module) >= sizeof(embedded_settings){}.module || strchr(module, '/'))
         return fail(error, "the module name \"%s\" is too long or has a slash", module);
     uint64_t key = digest_text(path, digest(file->file.bytes, file->file.size, plan_digest(plan)));
-    const rewrite_options options = {path, module, key, place_alone, plan->binary->kind == BINA_LIBRARY ? &key : NULL};
+    const rewrite_options options = {path, module, key, place_alone,
+                                     plan->binary->kind == BINA_LIBRARY ? &key : nullptr};
     return rewrite_file(plan, &options, coverage, error);
 }

@@ -7,7 +7,7 @@
 
 typedef struct rewrite_options {
     const char *path;   /* of the new file */
-    const char *module; /* for a file that runs on its own; NULL for a copy that is part of a run */
+    const char *module; /* for a file that runs on its own; nullptr for a copy that is part of a run */
     uint64_t key;
     /* Chooses the first of `count` ids; BINA_NONE if there is no room. */
     uint32_t (*place_ids)(void *data, uint32_t count);
@@ -66,7 +66,7 @@ typedef struct rewrite {
     size_t new_strings, new_strings_size; /* a longer .dynstr in the data, if any */
 } rewrite;
 
-/* Why bina must leave a file alone, or NULL. */
+/* Why bina must leave a file alone, or nullptr. */
 const char *refusal(const elf_file *file, bool in_run);
 
 /* The length of the $ORIGIN that a text starts with, or 0. */
@@ -91,7 +91,7 @@ static inline Elf64_Phdr *segments_of(const rewrite *job) {
     return (Elf64_Phdr *)(job->bytes.at + header_of(job)->e_phoff);
 }
 
-/* The bytes of the new file at an old address, or NULL if fewer than `size` follow in its segment. */
+/* The bytes of the new file at an old address, or nullptr if fewer than `size` follow in its segment. */
 void *loaded_bytes(const rewrite *job, uint64_t address, size_t size);
 
 /* The entries of the dynamic section before DT_NULL. */

@@ -15,7 +15,7 @@ void *loaded_bytes(const rewrite *job, uint64_t address, size_t size) {
         if (s->p_type == PT_LOAD && at < s->p_filesz && size <= s->p_filesz - at)
             return job->bytes.at + s->p_offset + at;
     }
-    return NULL;
+    return nullptr;
 }
 
 Elf64_Dyn *dynamic_entries(const rewrite *job, size_t *count) {
@@ -27,7 +27,7 @@ Elf64_Dyn *dynamic_entries(const rewrite *job, size_t *count) {
         while (*count < s->p_filesz / sizeof *entries && entries[*count].d_tag != DT_NULL) ++*count;
         return entries;
     }
-    return NULL;
+    return nullptr;
 }
 
 static Elf64_Dyn *dynamic_entry(const rewrite *job, int64_t tag) {
@@ -35,7 +35,7 @@ static Elf64_Dyn *dynamic_entry(const rewrite *job, int64_t tag) {
     Elf64_Dyn *entries = dynamic_entries(job, &count);
     for (size_t i = 0; i < count; i++)
         if (entries[i].d_tag == tag) return &entries[i];
-    return NULL;
+    return nullptr;
 }
 
 size_t origin_length(const char *text) {
@@ -53,7 +53,7 @@ void expand_origin(rewrite *job) {
     const bina_binary *binary = &job->file->binary;
     const char *folder = folder_of(job, binary->path, binary->kind == BINA_EXECUTABLE);
     const Elf64_Dyn *table = dynamic_entry(job, DT_STRTAB), *size = dynamic_entry(job, DT_STRSZ);
-    const char *strings = table && size ? loaded_bytes(job, table->d_un.d_ptr, size->d_un.d_val) : NULL;
+    const char *strings = table && size ? loaded_bytes(job, table->d_un.d_ptr, size->d_un.d_val) : nullptr;
     if (!strings || !size->d_un.d_val || strings[size->d_un.d_val - 1]) return;
     if (!strcmp(folder, folder_of(job, job->options->path, false))) return;
     buffer *data = &job->out.areas[AREA_DATA];
@@ -68,13 +68,13 @@ void expand_origin(rewrite *job) {
             length = origin_length(text);
             buffer_add(data, length ? folder : text, length ? strlen(folder) : 1);
         }
-        job->new_strings_size = buffer_add(data, NULL, 1) + 1 - job->new_strings;
+        job->new_strings_size = buffer_add(data, nullptr, 1) + 1 - job->new_strings;
     }
 }
 
 /* The byte that says that a file on its own is registered goes after the last of its variables. */
 static bool make_ready_byte(rewrite *job) {
-    Elf64_Phdr *segments = segments_of(job), *last = NULL;
+    Elf64_Phdr *segments = segments_of(job), *last = nullptr;
     for (Elf64_Phdr *s = segments; s < segments + header_of(job)->e_phnum; s++)
         if (s->p_type == PT_LOAD && s->p_flags & PF_W) last = s;
     if (!last)

@@ -43,7 +43,7 @@ static inline bool table_is_relocated(const bina_binary *binary, const bina_tabl
 }
 
 static inline const uint8_t *bytes_at(const bina_binary *binary, uint64_t address) {
-    return bina_bytes(binary, address, &(size_t){0});
+    return bina_bytes(binary, address, &(size_t){});
 }
 
 #endif

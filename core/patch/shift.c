@@ -55,7 +55,7 @@ void shift_image(rewrite *job, uint64_t shift) {
     Elf64_Shdr *sections = (Elf64_Shdr *)(job->bytes.at + header->e_shoff);
     for (Elf64_Shdr *s = sections; s < sections + header->e_shnum; s++) {
         void *bytes = job->bytes.at + s->sh_offset;
-        if (!elf_section_bytes(&job->file->file, s)) bytes = NULL;
+        if (!elf_section_bytes(&job->file->file, s)) bytes = nullptr;
         if (bytes && (s->sh_type == SHT_SYMTAB || s->sh_type == SHT_DYNSYM))
             shift_symbols(bytes, s->sh_size / sizeof(Elf64_Sym), shift);
         if (!(s->sh_flags & SHF_ALLOC)) continue;

@@ -19,7 +19,7 @@ static const bina_op *op_at(const mover *m, uint32_t insn) {
 }
 
 static bina_reg least_used_register(const mover *m) {
-    uint64_t uses[BINA_REG_COUNT] = {0};
+    uint64_t uses[BINA_REG_COUNT] = {};
     for (const bina_insn *insn = m->cfg->insns; insn < m->cfg->insns + m->cfg->insn_count; insn++) {
         bina_op op;
         bina_decode_at(&m->job->file->binary, insn->address, &op);
@@ -87,7 +87,7 @@ static bina_reg take_temporary(mover *m, uint32_t insn) {
 
 static void put_value(mover *m, uint32_t insn, probe_value value) {
     bool plain =
-        value.index == NO_REGISTER && value.base < LOAD_BIAS && !value.constant && !value.thread_local && !value.narrow;
+        value.index == NO_REGISTER && value.base < LOAD_BIAS && !value.constant && !value.per_thread && !value.narrow;
     bina_reg from = value.base;
     bool needs_cursor = value.base == m->e->cursor || value.index == m->e->cursor;
     if (!plain || needs_cursor) {
@@ -113,19 +113,20 @@ static bool is_skipped(const mover *m, const bina_op *op, const bina_operand *op
 }
 
 static const bina_operand *next_access(const mover *m, const bina_op *op, const bina_operand *after) {
-    if (!m->job->plan->wants.addresses) return NULL;
+    if (!m->job->plan->wants.addresses) return nullptr;
     for (const bina_operand *operand = after ? after + 1 : op->operands; operand < op->operands + op->operand_count;
          operand++)
         if (operand->kind == BINA_MEMORY && operand->flags & (BINA_READ | BINA_WRITE) && operand->segment != 'g' &&
             !is_skipped(m, op, operand))
             return operand;
-    return NULL;
+    return nullptr;
 }
 
-#define EACH_ACCESS(operand, m, op) for (const bina_operand *operand = NULL; (operand = next_access(m, op, operand));)
+#define EACH_ACCESS(operand, m, op)                                                                                    \
+    for (const bina_operand *operand = nullptr; (operand = next_access(m, op, operand));)
 
 static bina_site_kind kind_of(const mover *m, const bina_op *op, lane_layout *lanes) {
-    const bina_operand *operand = next_access(m, op, NULL);
+    const bina_operand *operand = next_access(m, op, nullptr);
     if (!operand) return BINA_SITE_CODE;
     if (op->flags & BINA_OP_REPEATED && op->class_ == BINA_CLASS_STRING) return BINA_SITE_STRING;
     return m->target->lanes(op, operand, lanes) ? BINA_SITE_VECTOR : BINA_SITE_CODE;
@@ -138,7 +139,7 @@ static bool is_stamped(const mover *m, const bina_op *op) {
 static bool calls(const bina_op *op) { return op->flow == BINA_FLOW_CALL || op->flow == BINA_FLOW_CALL_INDIRECT; }
 
 static bool stands_alone(const mover *m, const bina_op *op) {
-    return is_stamped(m, op) || kind_of(m, op, &(lane_layout){0}) != BINA_SITE_CODE;
+    return is_stamped(m, op) || kind_of(m, op, &(lane_layout){}) != BINA_SITE_CODE;
 }
 
 static unsigned access_count(const mover *m, const bina_op *op) {
@@ -184,7 +185,7 @@ static void describe_accesses(mover *m, const bina_op *op, stored_site *site, ui
 static uint32_t describe_site(mover *m, uint32_t first) {
     const bina_op *op = op_at(m, first), *last = op_at(m, m->site.end - 1);
     const buffer *accesses = &m->job->tables[TABLE_ACCESSES];
-    lane_layout lanes = {0};
+    lane_layout lanes = {};
     m->site.kind = kind_of(m, op, &lanes);
     stored_site site = {.detail = (uint32_t)(accesses->size / sizeof(stored_access)),
                         .size = (uint16_t)(last->address + last->size - op->address),

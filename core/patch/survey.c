@@ -45,13 +45,13 @@ static const char *find_obstacle(const rewrite *job, const bina_cfg *cfg, functi
         if (insn->flow == BINA_FLOW_INVALID) return "it has bytes that do not decode";
         bool syscall = insn->size == 2 && job->target->is_syscall(bytes_at(binary, insn->address), insn->size);
         facts->has_syscall |= syscall;
-        const char *obstacle = syscall || insn->flow != BINA_FLOW_NEXT ? job->target->obstacle(cfg, i) : NULL;
+        const char *obstacle = syscall || insn->flow != BINA_FLOW_NEXT ? job->target->obstacle(cfg, i) : nullptr;
         if (obstacle) return obstacle;
     }
     /* An address that is taken and never jumped to here may still be returned to. */
     for (const bina_block *block = cfg->blocks; block < cfg->blocks + cfg->block_count; block++)
         if (block->flags & BINA_BLOCK_LABEL) facts->runs_in_place = true;
-    return NULL;
+    return nullptr;
 }
 
 static void find_references(rewrite *job, const bina_cfg *cfg) {
@@ -62,7 +62,7 @@ static void find_references(rewrite *job, const bina_cfg *cfg) {
         size_t available;
         const uint8_t *bytes = bina_bytes(binary, insn->address, &available);
         job->file->arch->step(bytes, available, insn->address, &step);
-        const bina_section *section = step.target ? bina_section_at(binary, step.target) : NULL;
+        const bina_section *section = step.target ? bina_section_at(binary, step.target) : nullptr;
         if (section && section->executable && section->bytes)
             job->references[bytes_at(binary, step.target) - job->file->file.bytes] |=
                 step.takes_address ? ADDRESS_TAKEN : BYTES_READ;
@@ -86,7 +86,7 @@ static void spread_passed_flags(rewrite *job) {
         for (uint32_t i = 0; i < binary->function_count; i++) {
             const bina_cfg *cfg = graph_of(&binary->functions[i]);
             for (const bina_call *call = cfg->calls; call < cfg->calls + cfg->call_count; call++) {
-                function_facts *callee = call->callee ? &job->facts[call->callee->index] : NULL;
+                function_facts *callee = call->callee ? &job->facts[call->callee->index] : nullptr;
                 if (!callee || !call->tail || callee->passes_flags == job->facts[i].passes_flags) continue;
                 callee->passes_flags = job->facts[i].passes_flags = changed = true;
             }

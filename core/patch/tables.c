@@ -62,14 +62,14 @@ static size_t clone_table(mover *m, const bina_table *table) {
     m->last_clone = buffer_align(data, table->entry_size);
     m->last_entries = m->clone_entries.count;
     for (uint32_t i = 0; i < table->count; i++) {
-        size_t at = buffer_add(data, NULL, table->entry_size);
+        size_t at = buffer_add(data, nullptr, table->entry_size);
         PUSH(&m->memory, m->clone_entries, (clone_entry){(uint32_t)at, labels[i], table});
         if (labels[i] == BINA_NONE && table->targets[i])
             add_entry(out, binary, table, at, (location){AREA_OLD, table->targets[i]});
     }
     uint64_t target;
     for (uint32_t i = 0; i < MOST_GUESSED && (target = guess_target(m, table, table->count + i)); i++) {
-        add_entry(out, binary, table, buffer_add(data, NULL, table->entry_size), (location){AREA_OLD, target});
+        add_entry(out, binary, table, buffer_add(data, nullptr, table->entry_size), (location){AREA_OLD, target});
         m->job->facts[m->cfg->function->index].runs_in_place = true;
     }
     return m->last_clone;

@@ -27,7 +27,7 @@ static bool register_value(bina_plan *plan, uint64_t reg, probe_value *out) {
 static const bina_operand *memory_operand(const bina_op *op, uint64_t nth) {
     for (unsigned i = 0; i < op->operand_count; i++)
         if (op->operands[i].kind == BINA_MEMORY && nth-- == 0) return &op->operands[i];
-    return NULL;
+    return nullptr;
 }
 
 static bool instruction_value(bina_plan *plan, bina_point at, bina_value value, probe_value *out) {
@@ -37,9 +37,9 @@ static bool instruction_value(bina_plan *plan, bina_point at, bina_value value, 
     bina_op op;
     bina_decode_at(plan->binary, graph_of(at.function)->insns[at.index].address, &op);
     const bina_operand *operand = memory_operand(&op, value.operand);
-    const char *lack = NULL;
+    const char *lack = nullptr;
     if (value.kind == BINA_VALUE_TAKEN) {
-        *out = (probe_value){VALUE_TAKEN, target->condition(&op, bina_bytes(plan->binary, op.address, &(size_t){0}))};
+        *out = (probe_value){VALUE_TAKEN, target->condition(&op, bina_bytes(plan->binary, op.address, &(size_t){}))};
         if (op.flow != BINA_FLOW_BRANCH || out->base == ALWAYS) lack = "is no conditional branch";
     } else if (value.kind == BINA_VALUE_TARGET) {
         if (op.flow != BINA_FLOW_CALL_INDIRECT && op.flow != BINA_FLOW_JUMP_INDIRECT)
@@ -153,7 +153,7 @@ bool bina_record(bina_plan *plan, bina_point at, uint32_t tag, const bina_value 
 /* Finds an exported function, and notes what the library needs from outside. */
 static uint64_t read_exports(bina_plan *plan, const elf_file *file, const char *name, probe_library *library) {
     const Elf64_Shdr *table = elf_section_named(file, ".dynsym");
-    const Elf64_Sym *symbols = table ? (const Elf64_Sym *)elf_section_bytes(file, table) : NULL;
+    const Elf64_Sym *symbols = table ? (const Elf64_Sym *)elf_section_bytes(file, table) : nullptr;
     uint64_t found = 0;
     for (size_t i = 1; symbols && i < table->sh_size / sizeof *symbols; i++) {
         const char *text = elf_strptr(file->elf, table->sh_link, symbols[i].st_name);
@@ -175,7 +175,7 @@ static bool find_function(bina_plan *plan, const request *r, probe_detail *detai
     if (detail->tag == MAX_LIBRARIES) return plan_fail(plan, "probes can come from at most %d files", MAX_LIBRARIES);
     if (detail->tag == plan->libraries.count)
         PUSH(&plan->memory, plan->libraries, (probe_library){arena_format(&plan->memory, "%s", path), hash});
-    elf_file file = {0};
+    elf_file file = {};
     if (elf_file_open(&file, path, &plan->error))
         detail->function = read_exports(plan, &file, r->name, &plan->libraries.at[detail->tag]);
     elf_file_close(&file);
@@ -185,7 +185,7 @@ static bool find_function(bina_plan *plan, const request *r, probe_detail *detai
 
 static bool add_call(bina_plan *plan, void *data) {
     const request *r = data;
-    probe_detail detail = {0};
+    probe_detail detail = {};
     if (r->count > BINA_MAX_CALL_VALUES) return plan_fail(plan, "a call takes at most %d values", BINA_MAX_CALL_VALUES);
     if (!find_function(plan, r, &detail) || !plan_values(plan, r->at, r->values, r->count, &detail)) return false;
     plan->wants.calls = true;

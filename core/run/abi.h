@@ -9,8 +9,8 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#define ABI_MAGIC 0x616e6962u /* "bina" */
-#define ABI_VERSION 1u
+static constexpr uint32_t ABI_MAGIC = 0x616e6962u; /* "bina" */
+static constexpr uint32_t ABI_VERSION = 1u;
 #define LINK_VARIABLE "BINA_LINK="
 
 enum {
@@ -81,7 +81,7 @@ typedef struct {
     thread_identity thread;
 
     /* Segments before `closed` are whole. Once `opened` has caught up, the next one ends at the cursor. */
-    _Alignas(64) _Atomic uint32_t closed;
+    alignas(64) _Atomic uint32_t closed;
     _Atomic uint32_t opened;
     _Atomic uint32_t drained;
     _Atomic uint32_t waiting, wanted; /* the thread sleeps until `drained` reaches `wanted` */
@@ -116,7 +116,7 @@ enum { NO_REGISTER = 0xff, LOAD_BIAS = 0xfe, MAX_ARGUMENTS = 6 };
 
 typedef struct {
     uint8_t kind, base, index, scale;
-    uint8_t thread_local, narrow; /* the address counts from the thread pointer; it has 32 bits */
+    uint8_t per_thread, narrow; /* the address counts from the thread pointer; it has 32 bits */
     uint64_t constant;
 } probe_value;
 
@@ -140,7 +140,7 @@ typedef struct {
     uint32_t wrap_signals, burst_chunks;
     char audit_variable[64];
     /* A robust mutex that bina holds: if bina dies, the kernel sets FUTEX_OWNER_DIED in its first word. */
-    _Alignas(8) _Atomic uint32_t life_sign[16];
+    alignas(8) _Atomic uint32_t life_sign[16];
 
     uint32_t library_count, life_call_count;
     uint64_t library_hashes[MAX_LIBRARIES];
@@ -149,7 +149,7 @@ typedef struct {
     _Atomic uint8_t states[MAX_SLOTS];
 } control_block;
 
-_Static_assert(sizeof(control_block) <= CONTROL_BYTES && sizeof(slot_header) <= SLOT_TARGETS, "the layout holds");
+static_assert(sizeof(control_block) <= CONTROL_BYTES && sizeof(slot_header) <= SLOT_TARGETS, "the layout holds");
 
 /* What the rewriter tells a runtime that it embeds in a file. Addresses are link-time. */
 typedef struct {
@@ -166,7 +166,8 @@ typedef struct {
 } embedded_settings;
 
 /* An event is this word, then `count` values. The word is negative, which no address is. */
-#define STAMP_HALF 0xb1a57a3fu /* the upper half of a time stamp's word, so that a search finds it */
+static constexpr uint32_t STAMP_HALF =
+    0xb1a57a3fu; /* the upper half of a time stamp's word, so that a search finds it */
 static inline int32_t event_word(uint32_t id, uint32_t count) { return (int32_t)(1u << 31 | id << 6 | count); }
 
 #endif

@@ -84,9 +84,9 @@ static uint64_t follow_rule(unwinder *u, reader rule, const cie *common, uint64_
 }
 
 static const fde *entry_at(code_place place) {
-    const image *elf = place.file && place.file->readable ? &place.file->file : NULL;
-    const fde *entry = elf ? FLOOR(elf->fdes.at, elf->fdes.count, address, place.address) : NULL;
-    return entry && place.address - entry->address < entry->size ? entry : NULL;
+    const image *elf = place.file && place.file->readable ? &place.file->file : nullptr;
+    const fde *entry = elf ? FLOOR(elf->fdes.at, elf->fdes.count, address, place.address) : nullptr;
+    return entry && place.address - entry->address < entry->size ? entry : nullptr;
 }
 
 static const frame_table *table_of(bina_sampler *self, const sampled_file *file, const fde *entry) {
@@ -129,7 +129,7 @@ static bool follows_call(unwinder *u, uint64_t address, code_place callee) {
     const fde *own = entry_at(callee);
     for (size_t size = HOST_REGISTERS.shortest_call, available; size <= HOST_REGISTERS.longest_call; size++) {
         const uint8_t *bytes = bina_bytes(&elf->binary, place.address - size, &available);
-        arch_step call = {0};
+        arch_step call = {};
         if (bytes && available >= size) elf->arch->step(bytes, size, place.address - size, &call);
         if (call.size != size) continue;
         bool direct_fits =

@@ -54,12 +54,12 @@ static bool make_folders(char *path) {
 
 static const char *setting(const char *name) {
     const char *value = getenv(name);
-    return value && *value ? value : NULL;
+    return value && *value ? value : nullptr;
 }
 
 static bool cache_limit(uint64_t *bytes) {
     const char *text = setting("BINA_CACHE_MB");
-    char *end = NULL;
+    char *end = nullptr;
     *bytes = (text ? strtoull(text, &end, 10) : DEFAULT_MEGABYTES) << 20;
     return !text || (*text != '-' && end > text && !end[strspn(end, " ")]);
 }
@@ -67,7 +67,7 @@ static bool cache_limit(uint64_t *bytes) {
 bool open_cache(bina_run *run, bina_error *error) {
     char path[PATH_MAX], real[PATH_MAX];
     const char *chosen = setting("BINA_CACHE"), *base = setting("XDG_CACHE_HOME"), *home = setting("HOME");
-    if (!cache_limit(&(uint64_t){0})) return fail(error, "BINA_CACHE_MB must be a whole number of megabytes");
+    if (!cache_limit(&(uint64_t){})) return fail(error, "BINA_CACHE_MB must be a whole number of megabytes");
     if (chosen)
         snprintf(path, sizeof path, "%s", chosen);
     else
@@ -89,7 +89,7 @@ bool open_cache(bina_run *run, bina_error *error) {
 /* A separate debug file brings symbols, and so changes what is found. */
 static uint64_t digest_debug_file(const elf_file *file, uint64_t before) {
     const Elf64_Shdr *section = elf_section_named(file, ".note.gnu.build-id");
-    const uint8_t *note = section ? elf_section_bytes(file, section) : NULL;
+    const uint8_t *note = section ? elf_section_bytes(file, section) : nullptr;
     if (!note || section->sh_size > NOTE_HEAD + 64) return before;
     char path[256] = "/usr/lib/debug/.build-id/", *at = path + strlen(path);
     for (size_t i = NOTE_HEAD; i < section->sh_size; i++) at += sprintf(at, i == NOTE_HEAD ? "%02x/" : "%02x", note[i]);
@@ -112,7 +112,7 @@ static bina_plan *ready_plan(const object *self) {
             status.st_ino == self->identity.st_ino)
             return *plan;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* The first free range from a place that the key chooses, so that the same copy fits most runs. */
@@ -130,9 +130,9 @@ static uint32_t place_ids(void *data, uint32_t count) {
 
 static bool build(order *o, const char *copy, bina_error *error) {
     const bina_run_options *options = &o->self->run->options;
-    const rewrite_options rewriting = {copy, NULL, o->key, place_ids, o};
+    const rewrite_options rewriting = {copy, nullptr, o->key, place_ids, o};
     if (options->rewriting) options->rewriting(o->self->public.path, (size_t)o->self->identity.st_size);
-    if (o->ready) return rewrite_file(o->ready, &rewriting, NULL, error);
+    if (o->ready) return rewrite_file(o->ready, &rewriting, nullptr, error);
     bina_binary *binary = bina_open(o->path, options->open_flags, error);
     if (!binary) return false;
     bina_plan *plan = bina_plan_new(binary);
@@ -142,7 +142,7 @@ static bool build(order *o, const char *copy, bina_error *error) {
     for (uint32_t i = 0; plan && i < plan->libraries.count; i++)
         if (plan->libraries.at[i].needs)
             plan_fail(plan, "%s needs libc, so its plan must be ready before the run", plan->libraries.at[i].path);
-    bool done = plan ? rewrite_file(plan, &rewriting, NULL, error) : fail(error, "out of memory");
+    bool done = plan ? rewrite_file(plan, &rewriting, nullptr, error) : fail(error, "out of memory");
     bina_plan_free(plan);
     bina_close(binary);
     return done;
@@ -151,7 +151,7 @@ static bool build(order *o, const char *copy, bina_error *error) {
 /* False also if the copy is damaged, or another run's clean-up has just taken it. */
 static bool open_copy(elf_file *copy, const char *path, uint64_t key) {
     struct stat status;
-    const manifest *m = elf_file_open(copy, path, &(bina_error){{0}}) ? manifest_of(copy) : NULL;
+    const manifest *m = elf_file_open(copy, path, &(bina_error){{}}) ? manifest_of(copy) : nullptr;
     if (m) flock(copy->fd, LOCK_SH);
     if (m && m->key == key && !fstat(copy->fd, &status) && status.st_nlink) return true;
     elf_file_close(copy);
@@ -193,7 +193,8 @@ static void adopt(void *data) {
     a->adopted = adopt_copy(a->self, a->copy);
 }
 
-/* Leaves the object without a copy if it needs none. After a failure, `left` is NULL if the run cannot do without. */
+/* Leaves the object without a copy if it needs none. After a failure, `left` is nullptr if the run cannot do without.
+ */
 bool find_copy(object *self, const elf_file *original, const char *path, bina_error *error) {
     bina_run *run = self->run;
     const bina_run_options *options = &run->options;
@@ -211,7 +212,7 @@ bool find_copy(object *self, const elf_file *original, const char *path, bina_er
     o.key = digest(original->bytes, original->size,
                    o.ready    ? plan_digest(o.ready) ^ run->recipe
                    : o.probed ? run->recipe
-                              : digest_recipe(&(bina_run_options){0}));
+                              : digest_recipe(&(bina_run_options){}));
     o.key =
         digest_debug_file(original, digest_text(realpath(folder, copy_path), digest_text(self->public.path, o.key)));
     for (unsigned nth = 0; nth < MOST_PLACES; nth++) {
@@ -219,13 +220,13 @@ bool find_copy(object *self, const elf_file *original, const char *path, bina_er
         snprintf(copy_path, sizeof copy_path, "%s/%s", folder, name);
         elf_file copy;
         if (!open_copy(&copy, copy_path, o.key) && !make_copy(&o, folder, copy_path, &copy, error)) break;
-        utimensat(AT_FDCWD, folder, NULL, 0);
+        utimensat(AT_FDCWD, folder, nullptr, 0);
         adoption a = {self, &copy};
         with_lock(run, adopt, &a);
         if (a.adopted) return true;
         fail(error, "%s does not fit beside the other objects; use --only", self->public.path);
     }
-    self->public.left = vital ? NULL : "it could not be rewritten";
+    self->public.left = vital ? nullptr : "it could not be rewritten";
     return false;
 }
 
@@ -237,7 +238,7 @@ typedef struct {
 /* Adds up the files of an entry, and with `remove` deletes those that no run holds. */
 static uint64_t visit_entry(int cache, const char *name, bool remove) {
     int folder = openat(cache, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *listing = folder < 0 ? NULL : fdopendir(folder);
+    DIR *listing = folder < 0 ? nullptr : fdopendir(folder);
     uint64_t size = 0;
     for (const struct dirent *file; listing && (file = readdir(listing));) {
         struct stat status;
@@ -260,7 +261,7 @@ typedef struct {
 
 static void trim(void *data) {
     trimming *t = data;
-    VEC(entry) entries = {0};
+    VEC(entry) entries = {};
     uint64_t total = 0, limit;
     int cache = dirfd(t->listing);
     for (const struct dirent *folder; (folder = readdir(t->listing));) {

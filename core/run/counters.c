@@ -48,8 +48,8 @@ static void index_groups(object *self) {
 }
 
 static object *owner_of(const bina_run *run, uint64_t id) {
-    object *self = id < WINDOW_IDS ? run->owners[id / UNIT_IDS] : NULL;
-    if (!self || id - self->manifest->first_id >= self->manifest->counter_count) return NULL;
+    object *self = id < WINDOW_IDS ? run->owners[id / UNIT_IDS] : nullptr;
+    if (!self || id - self->manifest->first_id >= self->manifest->counter_count) return nullptr;
     if (!self->totals) index_groups(self);
     return self;
 }
@@ -57,11 +57,11 @@ static object *owner_of(const bina_run *run, uint64_t id) {
 static const large_group *large_group_at(const object *self, uint64_t id) {
     const large_group *found = FLOOR(self->large_groups.at, self->large_groups.count, first_id, id);
     return found && id - found->first_id < found->group->count && found->group->count <= BINA_TRIP_COUNTERS ? found
-                                                                                                            : NULL;
+                                                                                                            : nullptr;
 }
 
 static void add_count(harvester *h, uint64_t id, uint64_t count) {
-    object *self = count ? owner_of(h->run, id) : NULL;
+    object *self = count ? owner_of(h->run, id) : nullptr;
     if (!self) return;
     self->totals[id - self->manifest->first_id] += count;
     PUSH(&h->scratch, h->counts, (thread_count){id, count});
@@ -85,13 +85,13 @@ static void add_trips(harvester *h, uint64_t first, uint64_t *words) {
 static void sort_counters(harvester *h) {
     for (const thread_count *at = h->found.at, *end = at + h->found.count; at < end;) {
         object *self = owner_of(h->run, at->id);
-        const large_group *large = self ? large_group_at(self, at->id) : NULL;
+        const large_group *large = self ? large_group_at(self, at->id) : nullptr;
         if (!large) {
             add_count(h, at->id, at->count);
             at++;
             continue;
         }
-        uint64_t words[BINA_TRIP_COUNTERS] = {0};
+        uint64_t words[BINA_TRIP_COUNTERS] = {};
         for (; at < end && at->id - large->first_id < large->group->count; at++)
             words[at->id - large->first_id] = at->count;
         if (large->group->kind == BINA_COUNTERS_TRIPS) {
@@ -105,11 +105,11 @@ static void sort_counters(harvester *h) {
 
 static void sort_spilled_targets(harvester *h) {
     for (const thread_count *at = h->found.at, *end = at + h->found.count; at < end;) {
-        uint64_t words[4] = {0};
+        uint64_t words[4] = {};
         for (uint64_t entry = at->id / 4; at < end && at->id / 4 == entry; at++) words[at->id % 4] = at->count;
         const spilled_target spilled = {words[0], words[1], words[2]};
         object *self = owner_of(h->run, spilled.id);
-        const large_group *large = self ? large_group_at(self, spilled.id) : NULL;
+        const large_group *large = self ? large_group_at(self, spilled.id) : nullptr;
         if (large) add_target(h, self, large->group->tag, spilled.value, spilled.count);
     }
 }
@@ -162,8 +162,8 @@ const bina_target *bina_run_targets(const bina_object *public, size_t *count) {
 
 /* `shape` is 0 for any. */
 const counter_group *find_group(const object *self, bina_counters_kind kind, uint64_t tag, uint32_t shape) {
-    if (!self->manifest) return NULL;
-    const counter_group *groups = MANIFEST_TABLE(self->manifest, counter_group, TABLE_GROUPS), *found = NULL;
+    if (!self->manifest) return nullptr;
+    const counter_group *groups = MANIFEST_TABLE(self->manifest, counter_group, TABLE_GROUPS), *found = nullptr;
     size_t end = COUNT_UP_TO(groups, MANIFEST_COUNT(self->manifest, counter_group, TABLE_GROUPS), tag, tag);
     for (; end && groups[end - 1].tag == tag; end--)
         if (groups[end - 1].kind == kind && (!shape || groups[end - 1].shape == shape)) found = &groups[end - 1];

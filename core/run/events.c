@@ -13,7 +13,7 @@ static void make_site(void *data) {
     const request *r = data;
     bina_run *run = r->run;
     const object *owner = run->owners[r->id / UNIT_IDS];
-    const manifest *m = owner ? owner->manifest : NULL;
+    const manifest *m = owner ? owner->manifest : nullptr;
     if (run->sites[r->id] || !m || r->id - m->first_id >= MANIFEST_COUNT(m, stored_site, TABLE_SITES)) return;
     const stored_site *stored = MANIFEST_TABLE(m, stored_site, TABLE_SITES) + (r->id - m->first_id);
     if (stored->access_count &&

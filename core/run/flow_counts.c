@@ -7,7 +7,8 @@
 
 static bool group_ran(const object *self, const bina_thread *which, const counter_group *group) {
     for (uint32_t i = 0; i < group->count; i++)
-        if (bina_counter(&self->public, NULL, group->first + i) && bina_counter(&self->public, which, group->first + i))
+        if (bina_counter(&self->public, nullptr, group->first + i) &&
+            bina_counter(&self->public, which, group->first + i))
             return true;
     return false;
 }
@@ -15,7 +16,7 @@ static bool group_ran(const object *self, const bina_thread *which, const counte
 uint64_t *bina_run_functions(const bina_object *public, const bina_thread *which, size_t *count) {
     const object *self = object_of(public);
     size_t total = self->totals ? MANIFEST_COUNT(self->manifest, counter_group, TABLE_GROUPS) : 0;
-    const counter_group *groups = total ? MANIFEST_TABLE(self->manifest, counter_group, TABLE_GROUPS) : NULL;
+    const counter_group *groups = total ? MANIFEST_TABLE(self->manifest, counter_group, TABLE_GROUPS) : nullptr;
     uint64_t *addresses = calloc(total + 1, sizeof *addresses);
     *count = 0;
     for (size_t i = 0; addresses && i < total; i++)
@@ -121,7 +122,7 @@ static void solve_function(void *data) {
         const arc *a = &graph.arcs.at[i];
         const counter_group *trips =
             a->role == ARC_TRIPS ? find_group(s->self, BINA_COUNTERS_TRIPS, cfg->blocks[a->index].address, graph.shape)
-                                 : NULL;
+                                 : nullptr;
         if (trips || a->role == ARC_COUNTED)
             counts[i] = (int64_t)bina_counter(&s->self->public, s->thread, trips ? trips->first : plain++);
     }

@@ -33,8 +33,7 @@ typedef struct {
 static launch *_Atomic running;
 
 /* bina outlives the program, to report what it has. A terminal sends its signals to both already. */
-static void on_signal(int number, siginfo_t *info, void *context) {
-    (void)context;
+static void on_signal(int number, siginfo_t *info, void *) {
     int saved = errno;
     const launch *l = running;
     if (l && number == SIGCHLD)
@@ -50,12 +49,12 @@ static void catch_signals(launch *l) {
 }
 
 static void release_signals(const launch *l) {
-    for (size_t i = 0; i < LENGTH(CAUGHT); i++) sigaction(CAUGHT[i], &l->old_actions[i], NULL);
+    for (size_t i = 0; i < LENGTH(CAUGHT); i++) sigaction(CAUGHT[i], &l->old_actions[i], nullptr);
 }
 
 static pthread_mutex_t *life_sign(control_block *control) {
-    _Static_assert(sizeof(pthread_mutex_t) <= sizeof control->life_sign, "it fits");
-    return (pthread_mutex_t *)(void *)control->life_sign;
+    static_assert(sizeof(pthread_mutex_t) <= sizeof control->life_sign, "it fits");
+    return (pthread_mutex_t *)control->life_sign;
 }
 
 static void show_life(control_block *control) {
@@ -77,14 +76,14 @@ static bool share_memory(launch *l, bina_error *error) {
     run->shared = memfd_create("bina", MFD_CLOEXEC);
     if (run->shared < 0 || ftruncate(run->shared, size))
         return fail(error, "cannot make the memory to share with the program: %s", strerror(errno));
-    void *control = mmap(NULL, CONTROL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, run->shared, 0);
+    void *control = mmap(nullptr, CONTROL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, run->shared, 0);
     if (control == MAP_FAILED) return fail(error, "cannot map the memory to share: %s", strerror(errno));
     run->control = control;
     show_life(control);
     run->is_known = NEW(&run->memory, bool, MAX_SLOTS);
     snprintf(l->link, sizeof l->link, LINK_VARIABLE "/proc/%d/fd/%d", getpid(), run->shared);
     const bina_trace *trace = run->options.trace;
-    run->control->wrap_signals = trace != NULL;
+    run->control->wrap_signals = trace != nullptr;
     if (trace && trace->bursts)
         run->control->burst_chunks = (uint32_t)fmax(1, round((double)run->options.burst_bytes / CHUNK_BYTES));
     return !access(l->link + strlen(LINK_VARIABLE), W_OK) || fail(error, "a run needs /proc: %s", strerror(errno));
@@ -110,13 +109,13 @@ static const char *find_program(bina_run *run) {
         const char *path = arena_format(&run->memory, "%.*s/%s", length ? length : 1, length ? folders : ".", name);
         struct stat status;
         if (!access(path, X_OK) && !stat(path, &status) && S_ISREG(status.st_mode)) return path;
-        if (!folders[length]) return NULL;
+        if (!folders[length]) return nullptr;
     }
 }
 
 static void make_words(launch *l, const char *path, const program_to_start *program) {
     arena *memory = &l->run->memory;
-    VEC(const char *) arguments = {0}, environment = {0};
+    VEC(const char *) arguments = {}, environment = {};
     const char *const *word = l->run->options.command, *option = strchr(program->interpreter, 0) + 1;
     if (program->interpreter[0]) {
         PUSH(memory, arguments, arena_format(memory, "%s", program->interpreter));
@@ -129,7 +128,7 @@ static void make_words(launch *l, const char *path, const program_to_start *prog
     for (char **variable = environ; *variable; variable++) PUSH(memory, environment, *variable);
     PUSH(memory, environment, l->run->control->audit_variable);
     PUSH(memory, environment, l->link);
-    PUSH(memory, environment, NULL);
+    PUSH(memory, environment, nullptr);
     l->arguments = (char **)arguments.at;
     l->environment = (char **)environment.at;
     l->file = program->object->manifest ? program->object->copy.path : program->object->public.path;
@@ -173,7 +172,7 @@ static bool start_child(launch *l) {
     int gate[2], cause = 0;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate))
         return fail(&run->error, "cannot start the program: %s", strerror(errno));
-    fflush(NULL);
+    fflush(nullptr);
     pid_t child = fork();
     if (child == 0) {
         release_signals(l);
@@ -188,16 +187,16 @@ static bool start_child(launch *l) {
     close(gate[1]);
     if (child > 0 && run->options.started) run->options.started(child, run->options.data);
     if (child > 0 && send(gate[0], "", 1, MSG_NOSIGNAL) == 1 && read(gate[0], &cause, sizeof cause) > 0)
-        waitpid(child, NULL, 0);
+        waitpid(child, nullptr, 0);
     close(gate[0]);
     return !cause || fail(&run->error, "cannot run %s: %s", run->options.command[0], strerror(cause));
 }
 
 bina_run *bina_run_program(const bina_run_options *options, bina_error *error) {
-    if (!options->command || !options->command[0]) return fail(error, "there is no program to run"), NULL;
-    launch l = {new_run(options, error), .audit = -1}, *none = NULL;
+    if (!options->command || !options->command[0]) return fail(error, "there is no program to run"), nullptr;
+    launch l = {new_run(options, error), .audit = -1}, *none = nullptr;
     bina_run *run = l.run;
-    if (!run) return NULL;
+    if (!run) return nullptr;
     run->shared = -1;
     leave_binding(&l);
     if (!attempt(prepare, &l)) fail(&run->error, "out of memory");
@@ -207,7 +206,7 @@ bina_run *bina_run_program(const bina_run_options *options, bina_error *error) {
         catch_signals(&l);
         if (start_child(&l)) serve(run, &l.child);
         release_signals(&l);
-        running = NULL;
+        running = nullptr;
     }
     if (run->cache_grew) trim_cache(run);
     if (l.unbound) sched_setaffinity(0, sizeof l.binding, &l.binding);

@@ -5,7 +5,7 @@
 
 static void find_range(object *self, const elf_file *file, uint64_t shift) {
     size_t count = 0;
-    const Elf64_Phdr *segments = elf_getphdrnum(file->elf, &count) ? NULL : elf64_getphdr(file->elf);
+    const Elf64_Phdr *segments = elf_getphdrnum(file->elf, &count) ? nullptr : elf64_getphdr(file->elf);
     int64_t low = INT64_MAX, high = 0; /* signed: a new segment may lie before address 0 */
     for (const Elf64_Phdr *s = segments; segments && s < segments + count; s++) {
         int64_t start = (int64_t)(s->p_vaddr - shift);
@@ -18,7 +18,7 @@ static void find_range(object *self, const elf_file *file, uint64_t shift) {
 
 static uint64_t static_tls_of(const elf_file *file) {
     size_t count = 0;
-    const Elf64_Phdr *segments = elf_getphdrnum(file->elf, &count) ? NULL : elf64_getphdr(file->elf);
+    const Elf64_Phdr *segments = elf_getphdrnum(file->elf, &count) ? nullptr : elf64_getphdr(file->elf);
     for (size_t i = 0; segments && i < count; i++)
         if (segments[i].p_type == PT_TLS) return segments[i].p_memsz + segments[i].p_align;
     return 0;
@@ -33,7 +33,7 @@ object *add_object(bina_run *run, const char *path, const elf_file *file) {
         find_range(self, file, 0);
         self->static_tls = static_tls_of(file);
         const arch *machine = arch_for_machine(((const Elf64_Ehdr *)file->bytes)->e_machine);
-        self->target = machine ? machine->codegen : NULL;
+        self->target = machine ? machine->codegen : nullptr;
     }
     PUSH(&run->memory, run->objects, self);
     return self;
@@ -41,17 +41,17 @@ object *add_object(bina_run *run, const char *path, const elf_file *file) {
 
 const manifest *manifest_of(const elf_file *copy) {
     const Elf64_Shdr *section = elf_section_named(copy, MANIFEST_SECTION);
-    const manifest *m = section ? (const manifest *)elf_section_bytes(copy, section) : NULL;
+    const manifest *m = section ? (const manifest *)elf_section_bytes(copy, section) : nullptr;
     if (!m || section->sh_offset % 8 || section->sh_size < sizeof *m || m->magic != ABI_MAGIC ||
         m->version != ABI_VERSION)
-        return NULL;
+        return nullptr;
     for (manifest_table t = 0; t < TABLE_COUNT; t++)
         if (m->tables[t].offset > section->sh_size || m->tables[t].size > section->sh_size - m->tables[t].offset)
-            return NULL;
+            return nullptr;
     size_t text = m->tables[TABLE_TEXT].size;
     bool whole = text && !MANIFEST_TABLE(m, char, TABLE_TEXT)[text - 1] && m->counter_count <= m->id_count &&
                  m->first_id % UNIT_IDS == 0 && (uint64_t)m->first_id + m->id_count <= WINDOW_IDS;
-    return whole ? m : NULL;
+    return whole ? m : nullptr;
 }
 
 static bina_coverage coverage_of(const manifest *m, arena *memory) {
@@ -85,7 +85,7 @@ bool adopt_copy(object *self, elf_file *copy) {
 }
 
 static process *numbered_process(bina_run *run, uint32_t number) {
-    while (run->processes.count <= number) PUSH(&run->memory, run->processes, NULL);
+    while (run->processes.count <= number) PUSH(&run->memory, run->processes, nullptr);
     if (run->processes.at[number]) return run->processes.at[number];
     process *fresh = NEW(&run->memory, process, 1);
     fresh->public.index = run->process_count++;
@@ -94,10 +94,10 @@ static process *numbered_process(bina_run *run, uint32_t number) {
 
 process *process_of(bina_run *run, const thread_identity *identity) {
     bool forked = identity->parent_process && identity->parent_process < identity->process;
-    const process *parent = forked ? numbered_process(run, identity->parent_process) : NULL;
+    const process *parent = forked ? numbered_process(run, identity->parent_process) : nullptr;
     process *found = numbered_process(run, identity->process);
     if (!found->public.pid)
-        found->public = (bina_process){parent ? &parent->public : NULL, found->public.index, identity->pid};
+        found->public = (bina_process){parent ? &parent->public : nullptr, found->public.index, identity->pid};
     return found;
 }
 
@@ -130,9 +130,9 @@ void tell_of_load(bina_run *run, const process *where, const object *self, uint6
         if (c->load) c->load(c->self, &where->public, &self->public, bias);
 }
 
-/* NULL outside the moved code, and in the runtime. */
+/* nullptr outside the moved code, and in the runtime. */
 static const stored_origin *origin_at(const manifest *m, uint64_t offset) {
-    if (offset >= m->text_size) return NULL;
+    if (offset >= m->text_size) return nullptr;
     const stored_origin *origins = MANIFEST_TABLE(m, stored_origin, TABLE_ORIGINS);
     size_t low = 0, high = MANIFEST_COUNT(m, stored_origin, TABLE_ORIGINS);
     while (low < high) {
@@ -142,7 +142,7 @@ static const stored_origin *origin_at(const manifest *m, uint64_t offset) {
         else
             high = middle;
     }
-    return low ? &origins[low - 1] : NULL;
+    return low ? &origins[low - 1] : nullptr;
 }
 
 bool is_probe_code(const manifest *m, uint64_t address) {
@@ -169,7 +169,7 @@ const bina_object *bina_locate(const bina_process *where, uint64_t *address) {
             return &self->public;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool is_unchanged(const object *self, const elf_file *file) {
@@ -188,14 +188,14 @@ bina_binary *bina_object_binary(const bina_object *public) {
     if (!self->opened) {
         unsigned flags = self->run->options.open_flags;
         /* Symbols that came since the rewrite could change the functions. Lines do no harm. */
-        self->binary = bina_open(public->path, flags, &(bina_error){{0}});
+        self->binary = bina_open(public->path, flags, &(bina_error){{}});
         if (self->binary && self->manifest && self->manifest->open_flags && image_of(self->binary)->debug.elf) {
             bina_close(self->binary);
-            self->binary = bina_open(public->path, flags | self->manifest->open_flags, &(bina_error){{0}});
+            self->binary = bina_open(public->path, flags | self->manifest->open_flags, &(bina_error){{}});
         }
         if (self->binary && !is_unchanged(self, &image_of(self->binary)->file)) {
             bina_close(self->binary);
-            self->binary = NULL;
+            self->binary = nullptr;
         }
         __atomic_store_n(&self->opened, true, __ATOMIC_RELEASE);
     }

@@ -40,7 +40,7 @@ static object *known_object(const bina_run *run, const struct stat *status, bool
                    status->st_ino == self->copy_identity.st_ino;
         if (*is_copy || same_file(status, &self->identity)) return self;
     }
-    return NULL;
+    return nullptr;
 }
 
 typedef struct {
@@ -71,13 +71,13 @@ static const char *kept(bina_run *run, const char *text) {
 
 typedef enum { AS_LIBRARY, AS_PROGRAM, AS_IT_IS } purpose;
 
-/* NULL if the path is no ELF file. `error` is set if the object should have had a copy, and has none. */
+/* nullptr if the path is no ELF file. `error` is set if the object should have had a copy, and has none. */
 static object *object_at(bina_run *run, const char *path, purpose why, bina_error *error) {
     struct stat status;
-    if (stat(path, &status) || !S_ISREG(status.st_mode)) return NULL;
+    if (stat(path, &status) || !S_ISREG(status.st_mode)) return nullptr;
     object *known = known_object(run, &status, &(bool){false});
-    elf_file file = {0};
-    if (known || !elf_file_open(&file, path, &(bina_error){{0}})) {
+    elf_file file = {};
+    if (known || !elf_file_open(&file, path, &(bina_error){{}})) {
         elf_file_close(&file);
         return known;
     }
@@ -105,7 +105,7 @@ static object *object_at(bina_run *run, const char *path, purpose why, bina_erro
 
 /* Reads "#!INTERPRETER ARGUMENT" as the kernel does. */
 static bool read_interpreter(const char *path, char *out, size_t capacity) {
-    char line[257] = {0};
+    char line[257] = {};
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     bool script = file >= 0 && read(file, line, sizeof line - 1) > 2 && !strncmp(line, "#!", 2);
     if (file >= 0) close(file);
@@ -120,7 +120,7 @@ static bool read_interpreter(const char *path, char *out, size_t capacity) {
 
 bool prepare_program(bina_run *run, const char *path, int tid, program_to_start *program, bina_error *error) {
     full_path seen;
-    *program = (program_to_start){0};
+    *program = (program_to_start){};
     error->text[0] = 0;
     see_from(tid, path, seen);
     if (access(seen, X_OK)) return fail(error, "cannot run %s: %s", path, strerror(errno));
@@ -137,7 +137,7 @@ bool prepare_program(bina_run *run, const char *path, int tid, program_to_start 
 
 static void answer_exec(bina_run *run, slot_header *header) {
     program_to_start program;
-    bool ready = prepare_program(run, header->path, (int)header->value, &program, &(bina_error){{0}});
+    bool ready = prepare_program(run, header->path, (int)header->value, &program, &(bina_error){{}});
     const object *self = program.object;
     if (self && !ready) with_lock(run, list_object, program.object);
     snprintf(header->path, sizeof header->path, "%s",
@@ -153,7 +153,7 @@ static void answer_find(bina_run *run, slot_header *header) {
     int folder = origin ? (int)(basename(header->other) - header->other) - 1 : 0;
     snprintf(name, sizeof name, "%.*s%s", folder < 0 ? 0 : folder, header->other, header->path + origin);
     see_from((int)header->value, name, seen);
-    object *self = strchr(name, '$') ? NULL : object_at(run, seen, AS_LIBRARY, &(bina_error){{0}});
+    object *self = strchr(name, '$') ? nullptr : object_at(run, seen, AS_LIBRARY, &(bina_error){{}});
     header->value = self ? self->static_tls : 0;
     if (!self || !self->manifest) {
         snprintf(header->path, sizeof header->path, "%.*s", origin ? ABI_PATH - 1 : 0, name);
@@ -177,8 +177,8 @@ static void answer_load(bina_run *run, slot_header *header) {
     struct stat status;
     bool is_copy = false;
     see_from(header->thread.tid, header->path, seen);
-    object *self = stat(seen, &status) ? NULL : known_object(run, &status, &is_copy);
-    if (!self) self = object_at(run, seen, AS_IT_IS, &(bina_error){{0}});
+    object *self = stat(seen, &status) ? nullptr : known_object(run, &status, &is_copy);
+    if (!self) self = object_at(run, seen, AS_IT_IS, &(bina_error){{}});
     if (!self) return;
     change c = {run, .self = self, .thread = &header->thread,
                 .bias = header->value + (self->manifest ? self->manifest->shift : 0)};

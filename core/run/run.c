@@ -7,9 +7,9 @@
 #include <sys/mman.h>
 #include <time.h>
 
-#define SITE_TABLE_BYTES (WINDOW_IDS * sizeof(bina_site *))
+static constexpr size_t SITE_TABLE_BYTES = WINDOW_IDS * sizeof(bina_site *);
 
-double now(void) {
+double now() {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
@@ -28,17 +28,17 @@ void note_partial(bina_run *run, const char *why) {
 bina_run *new_run(const bina_run_options *options, bina_error *error) {
     bina_run *run = calloc(1, sizeof *run);
     void *sites =
-        mmap(NULL, SITE_TABLE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        mmap(nullptr, SITE_TABLE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (!run || sites == MAP_FAILED) {
         if (sites != MAP_FAILED) munmap(sites, SITE_TABLE_BYTES);
         free(run);
         fail(error, "there is no address space for a run; raise `ulimit -v`");
-        return NULL;
+        return nullptr;
     }
     if (options) run->options = *options;
     run->sites = sites;
-    pthread_mutex_init(&run->lock, NULL);
-    pthread_mutex_init(&run->schedule, NULL);
+    pthread_mutex_init(&run->lock, nullptr);
+    pthread_mutex_init(&run->schedule, nullptr);
     return run;
 }
 
@@ -51,7 +51,7 @@ bina_run *finish_run(bina_run *run, bina_error *error) {
     if (run->error.text[0]) {
         *error = run->error;
         bina_run_free(run);
-        return NULL;
+        return nullptr;
     }
     for (uint32_t i = 0; i < run->objects.count; i++) merge_targets(run->objects.at[i]);
     uint32_t kept = 0;

@@ -20,10 +20,10 @@ typedef struct object {
     uint64_t low, high;  /* link-time */
     uint64_t static_tls; /* bytes that it needs in the block that each thread starts with */
     bool listed;
-    const codegen *target; /* NULL if it cannot run here */
+    const codegen *target; /* nullptr if it cannot run here */
 
     elf_file copy;
-    const manifest *manifest; /* NULL if it runs unchanged */
+    const manifest *manifest; /* nullptr if it runs unchanged */
     const char *asked_as;
 
     bina_binary *binary;
@@ -118,9 +118,9 @@ struct bina_run {
 /* Runs work(data) with the lock, and turns a lack of memory into the run's error. */
 void with_lock(bina_run *run, void (*work)(void *data), void *data);
 bina_run *new_run(const bina_run_options *options, bina_error *error);
-bina_run *finish_run(bina_run *run, bina_error *error); /* NULL, and freed, after a failure */
+bina_run *finish_run(bina_run *run, bina_error *error); /* nullptr, and freed, after a failure */
 void note_partial(bina_run *run, const char *why);
-double now(void);
+double now();
 
 /* objects.c: these need the lock. */
 object *add_object(bina_run *run, const char *path, const elf_file *file);

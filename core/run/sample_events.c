@@ -91,7 +91,7 @@ static bool add_ring(bina_sampler *self, events *e, int processor, size_t *size)
             fd = open_event(self, processor, *size);
         }
         if (fd < 0) return errno == ENODEV; /* the processor is offline */
-        uint8_t *memory = mmap(NULL, page + *size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        uint8_t *memory = mmap(nullptr, page + *size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         if (memory != MAP_FAILED) {
             PUSH(&self->memory, e->rings, (ring){fd, (void *)memory, memory + page, *size});
             return true;
@@ -108,7 +108,7 @@ static void end(bina_sampler *self) {
         munmap(r->header, (size_t)(r->data - (const uint8_t *)r->header) + r->size);
         close(r->fd);
     }
-    self->method_state = NULL;
+    self->method_state = nullptr;
 }
 
 static bool add_rings(bina_sampler *self, size_t size) {
@@ -181,7 +181,7 @@ static void drain(bina_sampler *self, events *e) {
     clock_gettime(CLOCK_MONOTONIC, &now);
     for (;;) {
         uint64_t earliest = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-        const ring *first = NULL;
+        const ring *first = nullptr;
         struct perf_event_header header;
         for (const ring *r = e->rings.at; r < e->rings.at + e->rings.count; r++) {
             uint64_t time = next_time(r, &header);

@@ -70,5 +70,5 @@ code_place sampler_locate(bina_sampler *self, const sampled_process *process, ui
             bina_address_of_offset(&map->file->file.binary, address - map->start + map->offset, &found.address);
         return found;
     }
-    return (code_place){0};
+    return (code_place){};
 }

@@ -49,8 +49,9 @@ static char state_of(ticker *t, int pid, int tid) {
 
 static void read_maps(bina_sampler *self, ticker *t, int pid, int tid) {
     sampler_forget(self, pid);
-    char *rest = NULL;
-    for (char *line = strtok_r(read_proc(t, pid, tid, "maps"), "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+    char *rest = nullptr;
+    for (char *line = strtok_r(read_proc(t, pid, tid, "maps"), "\n", &rest); line;
+         line = strtok_r(nullptr, "\n", &rest)) {
         uint64_t start, end, offset;
         char access[5];
         int path = 0;
@@ -62,8 +63,8 @@ static void read_maps(bina_sampler *self, ticker *t, int pid, int tid) {
 
 /* It does not wait for the stop, since the thread that waits for the child's end may take that event. */
 static bool stop_thread(bina_sampler *self, ticker *t, int pid, int tid, struct iovec *registers) {
-    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) != 0) return false;
-    ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+    if (ptrace(PTRACE_SEIZE, tid, nullptr, nullptr) != 0) return false;
+    ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
     for (unsigned tries = 1; ptrace(PTRACE_GETREGSET, tid, (void *)NT_PRSTATUS, registers) != 0; tries++) {
         /* The program stands still until it is resumed, and even the shortest sleep is longer than a stop takes. */
         if (tries < EAGER_TRIES) {
@@ -71,7 +72,7 @@ static bool stop_thread(bina_sampler *self, ticker *t, int pid, int tid, struct 
             continue;
         }
         if (strchr("ZX", state_of(t, pid, tid))) {
-            if (tid != self->root) waitpid(tid, NULL, __WALL | WNOHANG);
+            if (tid != self->root) waitpid(tid, nullptr, __WALL | WNOHANG);
             return false;
         }
         usleep(NAP_US);
@@ -82,8 +83,8 @@ static bool stop_thread(bina_sampler *self, ticker *t, int pid, int tid, struct 
 /* False if the thread was killed meanwhile, which its parent hears of only when its tracer has. */
 static bool resume_thread(int tid) {
     siginfo_t cause;
-    bool for_signal = ptrace(PTRACE_GETSIGINFO, tid, NULL, &cause) == 0 && cause.si_code >> 8 != PTRACE_EVENT_STOP;
-    return ptrace(PTRACE_DETACH, tid, NULL, (void *)(intptr_t)(for_signal ? cause.si_signo : 0)) == 0;
+    bool for_signal = ptrace(PTRACE_GETSIGINFO, tid, nullptr, &cause) == 0 && cause.si_code >> 8 != PTRACE_EVENT_STOP;
+    return ptrace(PTRACE_DETACH, tid, nullptr, (void *)(intptr_t)(for_signal ? cause.si_signo : 0)) == 0;
 }
 
 /* Page by page, since the copy ends where the stack does. */
@@ -100,20 +101,20 @@ static size_t read_stack(const bina_sampler *self, ticker *t, int tid, uint64_t 
 static uint64_t time_to_charge(bina_sampler *self, ticker *t, int pid, int tid) {
     uint32_t thread = sampler_thread(self, pid, tid);
     while (t->charged.count <= thread) PUSH(&self->memory, t->charged, 0);
-    uint64_t used = strtoull(read_proc(t, pid, tid, "schedstat"), NULL, 10), before = t->charged.at[thread];
+    uint64_t used = strtoull(read_proc(t, pid, tid, "schedstat"), nullptr, 10), before = t->charged.at[thread];
     t->charged.at[thread] = used;
     return used > before ? used - before : used ? 0 : 1000000000 / self->options.frequency;
 }
 
 static void sample_thread(bina_sampler *self, ticker *t, int pid, int tid) {
-    uint64_t values[SAMPLED_REGISTERS] = {0};
+    uint64_t values[SAMPLED_REGISTERS] = {};
     if (!stop_thread(self, t, pid, tid, &(struct iovec){values, sizeof values})) return;
     snapshot moment = {pid, tid, .stack = t->stack};
     for (int i = 0; i < SAMPLED_REGISTERS; i++)
         if (HOST_REGISTERS.ptrace_columns[i] != UINT8_MAX)
             moment.registers[HOST_REGISTERS.ptrace_columns[i]] = values[i];
     moment.stack_size = read_stack(self, t, tid, moment.registers[HOST_REGISTERS.stack_pointer]);
-    if (!resume_thread(tid) && tid != self->root) waitpid(tid, NULL, __WALL);
+    if (!resume_thread(tid) && tid != self->root) waitpid(tid, nullptr, __WALL);
     moment.nanoseconds = time_to_charge(self, t, pid, tid);
     if (moment.nanoseconds) sampler_add(self, &moment);
 }
@@ -124,7 +125,7 @@ static void sample_process(bina_sampler *self, ticker *t, int pid) {
     DIR *tasks = opendir(path);
     bool mapped = false;
     for (const struct dirent *task; tasks && (task = readdir(tasks));) {
-        int tid = (int)strtol(task->d_name, NULL, 10), child;
+        int tid = (int)strtol(task->d_name, nullptr, 10), child;
         if (!tid) continue;
         sampler_thread(self, pid, tid);
         if (state_of(t, pid, tid) == 'R') {
@@ -152,14 +153,14 @@ static bool start(bina_sampler *self, bina_error *error) {
 
 static void watch(bina_sampler *self) {
     const struct timespec tick = {1 / self->options.frequency, 1000000000 / self->options.frequency % 1000000000};
-    while (ppoll(&(struct pollfd){self->stop, POLLIN}, 1, &tick, NULL) <= 0)
+    while (ppoll(&(struct pollfd){self->stop, POLLIN}, 1, &tick, nullptr) <= 0)
         sample_process(self, self->method_state, self->root);
 }
 
 static void end(bina_sampler *self) {
     const ticker *t = self->method_state;
     if (t) free(t->line);
-    self->method_state = NULL;
+    self->method_state = nullptr;
 }
 
 const sample_method BY_TIMER = {start, watch, end};

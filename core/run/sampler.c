@@ -24,7 +24,7 @@ static uint32_t *find_bucket(const bina_sampler *self, const bina_sample_stack *
     size_t size = stack->depth * sizeof *stack->frames;
     for (uint64_t hash = digest(stack->frames, size, stack->thread);; hash++) {
         uint32_t *bucket = &self->buckets[hash % self->bucket_count];
-        const bina_sample_stack *held = *bucket ? &self->stacks.at[*bucket - 1] : NULL;
+        const bina_sample_stack *held = *bucket ? &self->stacks.at[*bucket - 1] : nullptr;
         if (!held || (held->thread == stack->thread && held->depth == stack->depth &&
                       !memcmp(held->frames, stack->frames, size)))
             return bucket;
@@ -51,7 +51,7 @@ void sampler_add(bina_sampler *self, const snapshot *moment) {
     code_place places[DEEPEST_STACK];
     bina_sample_frame frames[DEEPEST_STACK];
     uint32_t depth = sampler_backtrace(self, moment, places);
-    const manifest *innermost = places[0].file ? places[0].file->manifest : NULL;
+    const manifest *innermost = places[0].file ? places[0].file->manifest : nullptr;
     if (innermost && is_probe_code(innermost, places[0].address - innermost->shift)) {
         self->result.in_probes += moment->nanoseconds;
         return;
@@ -69,7 +69,7 @@ void sampler_add(bina_sampler *self, const snapshot *moment) {
 
 bina_sampler *bina_sampler_new(const bina_sample_options *options) {
     bina_sampler *self = calloc(1, sizeof *self);
-    if (!self) return NULL;
+    if (!self) return nullptr;
     unsigned stack_size = options->stack_size ? (options->stack_size + 7) & ~7U : DEFAULT_STACK_SIZE;
     self->options = *options;
     self->options.frequency = options->frequency ? options->frequency : DEFAULT_FREQUENCY;
@@ -88,9 +88,9 @@ static void *watch(void *data) {
     bina_sampler *self = data;
     sigset_t all;
     sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
     if (!attempt(run_method, self)) fail(&self->error, "out of memory");
-    return NULL;
+    return nullptr;
 }
 
 static void start_method(void *data) {
@@ -114,15 +114,15 @@ void bina_sampler_attach(int pid, void *sampler) {
     self->root = pid;
     if (self->stop < 0 || !attempt(start_method, self)) fail(&self->error, "out of memory or file descriptors");
     if (self->error.text[0]) return;
-    int problem = pthread_create(&self->watcher, NULL, watch, self);
+    int problem = pthread_create(&self->watcher, nullptr, watch, self);
     self->watching = !problem || fail(&self->error, "cannot start a thread: %s", strerror(problem));
 }
 
 static void stop(bina_sampler *self) {
-    if (self->watching && eventfd_write(self->stop, 1) == 0) pthread_join(self->watcher, NULL);
+    if (self->watching && eventfd_write(self->stop, 1) == 0) pthread_join(self->watcher, nullptr);
     if (self->method) self->method->end(self);
     self->watching = false;
-    self->method = NULL;
+    self->method = nullptr;
 }
 
 const bina_samples *bina_sampler_finish(bina_sampler *self, bina_error *error) {
@@ -135,7 +135,7 @@ const bina_samples *bina_sampler_finish(bina_sampler *self, bina_error *error) {
     result->stacks = self->stacks.at;
     result->stack_count = self->stacks.count;
     *error = self->error;
-    return error->text[0] ? NULL : result;
+    return error->text[0] ? nullptr : result;
 }
 
 void bina_sampler_free(bina_sampler *self) {

@@ -85,7 +85,7 @@ void sampler_forget(bina_sampler *self, int pid);
 
 /* Code in a process: its file, and the address that the file gives it. */
 typedef struct code_place {
-    sampled_file *file; /* NULL outside every mapping */
+    sampled_file *file; /* nullptr outside every mapping */
     uint64_t address;
 } code_place;
 code_place sampler_locate(bina_sampler *self, const sampled_process *process, uint64_t address);

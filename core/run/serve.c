@@ -49,7 +49,7 @@ static void *work(void *data) {
         pthread_mutex_lock(&run->schedule);
     }
     pthread_mutex_unlock(&run->schedule);
-    return NULL;
+    return nullptr;
 }
 
 /* The caller's thread is one of the workers. More come only with more threads whose streams fill. */
@@ -59,7 +59,7 @@ static void add_workers(server *s) {
     if (s->worker_count == s->most_workers) return;
     for (uint32_t i = 0; i < run->streams.count; i++) filling += run->streams.at[i]->slot->closed > RING_CHUNKS;
     if (filling > s->worker_count + 1)
-        s->worker_count += !pthread_create(&s->workers[s->worker_count], NULL, work, s->run);
+        s->worker_count += !pthread_create(&s->workers[s->worker_count], nullptr, work, s->run);
 }
 
 static bool answer_requests(bina_run *run) {
@@ -179,7 +179,7 @@ void serve(bina_run *run, _Atomic pid_t *child) {
     pthread_mutex_unlock(&run->schedule);
     work(run);
     ring_bell(run->control);
-    for (unsigned i = 0; i < s.worker_count; i++) pthread_join(s.workers[i], NULL);
+    for (unsigned i = 0; i < s.worker_count; i++) pthread_join(s.workers[i], nullptr);
     if (run->control->partial) note_partial(run, "some threads could not reach bina");
     run->control->closed = true;
 }

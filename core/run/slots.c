@@ -9,7 +9,8 @@
 static off_t offset_of(uint32_t index) { return CONTROL_BYTES + (off_t)index * SLOT_BYTES; }
 
 static void open_slot(bina_run *run, uint32_t index) {
-    slot_header *header = mmap(NULL, SLOT_COUNTERS, PROT_READ | PROT_WRITE, MAP_SHARED, run->shared, offset_of(index));
+    slot_header *header =
+        mmap(nullptr, SLOT_COUNTERS, PROT_READ | PROT_WRITE, MAP_SHARED, run->shared, offset_of(index));
     if (header == MAP_FAILED) {
         fail(&run->error, "cannot map the memory of another thread: %s", strerror(errno));
         return;

@@ -28,8 +28,8 @@ static int open_part(const reading *r, const char *name, int number) {
 }
 
 static stream *stream_of(reading *r, const thread_identity *identity) {
-    if (identity->number >= MOST_PROCESSES || identity->process >= MOST_PROCESSES) return NULL;
-    while (r->by_number.count <= identity->number) PUSH(&r->memory, r->by_number, NULL);
+    if (identity->number >= MOST_PROCESSES || identity->process >= MOST_PROCESSES) return nullptr;
+    while (r->by_number.count <= identity->number) PUSH(&r->memory, r->by_number, nullptr);
     stream **found = &r->by_number.at[identity->number];
     return *found ? *found : (*found = add_stream(r->run, identity));
 }
@@ -54,24 +54,24 @@ static object *open_object(reading *r, uint64_t key, const char *path) {
     bina_run *run = r->run;
     for (uint32_t i = 0; i < run->objects.count; i++)
         if (run->objects.at[i]->manifest->key == key) return run->objects.at[i];
-    elf_file copy = {0};
+    elf_file copy = {};
     bina_error cause;
     if (!elf_file_open(&copy, path, &cause)) {
         elf_file_close(&copy);
         fail(&run->error, "the counts in %s.* need the file that made them: %s", r->prefix, cause.text);
-        return NULL;
+        return nullptr;
     }
     const manifest *m = manifest_of(&copy);
     if (!m || m->key != key) {
         elf_file_close(&copy);
         fail(&run->error, "%s.* is from another build of %s; run the program again", r->prefix, path);
-        return NULL;
+        return nullptr;
     }
-    object *self = add_object(run, MANIFEST_TABLE(m, char, TABLE_TEXT), NULL);
+    object *self = add_object(run, MANIFEST_TABLE(m, char, TABLE_TEXT), nullptr);
     self->public.main = !m->first_id;
     if (adopt_copy(self, &copy)) return self;
     fail(&run->error, "%s.log is damaged", r->prefix);
-    return NULL;
+    return nullptr;
 }
 
 static bool read_entry(reading *r, const log_entry *entry) {
@@ -94,8 +94,9 @@ static bool read_entry(reading *r, const log_entry *entry) {
 static void read_log(reading *r) {
     int file = open_part(r, "log", -1);
     struct stat status;
-    void *log = file < 0 || fstat(file, &status) ? MAP_FAILED
-                                                 : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+    void *log = file < 0 || fstat(file, &status)
+                    ? MAP_FAILED
+                    : mmap(nullptr, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
     if (log == MAP_FAILED) fail(&r->run->error, "cannot read %s.log: %s", r->prefix, strerror(errno));
     if (file >= 0) close(file);
     if (log == MAP_FAILED) return;
@@ -117,7 +118,7 @@ static void read_slot(reading *r, int file) {
     slot_header header;
     stream *s = pread(file, &header, sizeof header, 0) == sizeof header && header.thread.process
                     ? stream_of(r, &header.thread)
-                    : NULL;
+                    : nullptr;
     if (!s) return;
     harvest(r->run, s->thread, file, 0);
     uint64_t start = header.segments[header.closed % RING_CHUNKS].start, end = header.cursor - header.ring_address;
@@ -154,7 +155,7 @@ static void read_all(void *data) {
 bina_run *bina_run_open(const char *prefix, const bina_run_options *options, bina_error *error) {
     reading r = {new_run(options, error), prefix};
     bina_run *run = r.run;
-    if (!run) return NULL;
+    if (!run) return nullptr;
     if (!attempt(read_all, &r)) fail(&run->error, "out of memory");
     pthread_mutex_lock(&run->schedule);
     for (uint32_t i = 0; i < run->streams.count; i++) end_stream(run->streams.at[i]);

@@ -61,7 +61,7 @@ void end_stream(stream *s) {
 /* The events from a position to the end of its segment, or to `end` if that is in it. */
 static span events_at(const stream *s, position from, position end) {
     bool open = from.segment == end.segment;
-    if (open && from.words >= end.words) return (span){0};
+    if (open && from.words >= end.words) return (span){};
     span all = !s->slot ? s->stored.at[from.segment]
                         : ring_span(s->slot, from.segment,
                                     open ? RING_BYTES : s->slot->segments[from.segment % RING_CHUNKS].end);
@@ -102,7 +102,7 @@ static bool keep_order(bina_run *run, stream *s, span *piece) {
         piece->end = stamp;
         return true;
     }
-    stream *earliest = NULL;
+    stream *earliest = nullptr;
     uint64_t bound = UINT64_MAX;
     for (uint32_t i = 0; i < run->streams.count; i++) {
         stream *other = run->streams.at[i];

@@ -45,7 +45,7 @@ static int run(bina_ctx *ctx) {
     return 0;
 }
 
-static const bina_option options[] = {{"min", "the fewest blocks to report", "1"}, {0}};
+static const bina_option options[] = {{"min", "the fewest blocks to report", "1"}, {}};
 
 const bina_plugin bina_plugin_entry = {
     .abi = BINA_ABI, .summary = "the blocks of each loop", .options = options, .run = run};
@@ -55,7 +55,7 @@ local MAKEFILE = [[
 CFLAGS ?= -O2 -g -Wall
 
 NAME.so: NAME.c
-	$(CC) $(CFLAGS) -I HEADERS -shared -fPIC -o $@ $<
+	$(CC) -std=c23 $(CFLAGS) -I HEADERS -shared -fPIC -o $@ $<
 ]]
 
 ---@param path string

@@ -9,7 +9,6 @@
 #include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,14 +34,14 @@ typedef struct probe {
     double ticks_per_cycle, ticks_per_nop_loop;
 } probe;
 
-static uint64_t ticks(void) {
+static uint64_t ticks() {
     _mm_lfence();
     uint64_t now = __rdtsc();
     _mm_lfence();
     return now;
 }
 
-static double seconds(void) {
+static double seconds() {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
@@ -55,7 +54,7 @@ static void multiply(uint64_t passes) {
     __asm__ volatile("1: .rept 20\n imul %0, %0\n .endr\n dec %1\n jnz 1b" : "+r"(value), "+r"(passes) : : "cc");
 }
 
-static __attribute__((noinline)) probe run_probe(const timer *t) {
+[[gnu::noinline]] static probe run_probe(const timer *t) {
     uint64_t left = 1000, start = ticks();
     multiply(100);
     double clock = ticks_since(t, start) / (100 * CYCLES_A_PASS);
@@ -115,7 +114,7 @@ static int runs(lua_State *L) {
         code(2, t->data);
         survived = true;
     }
-    for (int i = 0; i < 4; i++) sigaction(faults[i], &before[i], NULL);
+    for (int i = 0; i < 4; i++) sigaction(faults[i], &before[i], nullptr);
     lua_pushboolean(L, survived);
     return 1;
 }
@@ -201,7 +200,7 @@ static int close_timer(lua_State *L) {
     return 0;
 }
 
-static void stay_on_this_cpu(void) {
+static void stay_on_this_cpu() {
     cpu_set_t here;
     CPU_ZERO(&here);
     CPU_SET((size_t)sched_getcpu(), &here);
@@ -213,8 +212,8 @@ static int new_timer(lua_State *L) {
     size_t bytes = (size_t)luaL_checkinteger(L, 1);
     timer *t = lua_newuserdatauv(L, sizeof *t, 0);
     *t = (timer){.data_bytes = bytes, .tick_cost = INFINITY, .quiet = INFINITY};
-    t->code = mmap(NULL, CODE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    t->data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    t->code = mmap(nullptr, CODE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    t->data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     luaL_setmetatable(L, TIMER);
     if (t->code == MAP_FAILED || t->data == MAP_FAILED) return 0;
     stay_on_this_cpu();
@@ -228,8 +227,8 @@ static int new_timer(lua_State *L) {
 
 BINA_EXPORT int luaopen_calibrate_native(lua_State *L) {
     static const luaL_Reg methods[] = {{"settle", settle}, {"runs", runs},       {"cycles", cycles},
-                                       {"fill", fill},     {"link", link_lines}, {0}};
-    static const luaL_Reg functions[] = {{"timer", new_timer}, {"frequency", frequency}, {0}};
+                                       {"fill", fill},     {"link", link_lines}, {}};
+    static const luaL_Reg functions[] = {{"timer", new_timer}, {"frequency", frequency}, {}};
     luaL_newmetatable(L, TIMER);
     luaL_newlib(L, methods);
     lua_setfield(L, -2, "__index");

@@ -24,13 +24,13 @@ static void start_sampling(int pid, void *data) {
     for (bina_sampler **each = ((session *)data)->samplers; *each; each++) bina_sampler_attach(pid, *each);
 }
 
-/* A list of strings that ends with NULL, or NULL without one. It stays on the stack. */
+/* A list of strings that ends with nullptr, or nullptr without one. It stays on the stack. */
 static const char **get_words(lua_State *L, const char *key) {
-    if (lua_getfield(L, 1, key) != LUA_TTABLE) return NULL;
+    if (lua_getfield(L, 1, key) != LUA_TTABLE) return nullptr;
     lua_Integer count = luaL_len(L, -1);
     const char **words = lua_newuserdatauv(L, (size_t)(count + 1) * sizeof *words, 0);
     for (lua_Integer i = 0; i <= count; i++, lua_pop(L, 1))
-        words[i] = lua_geti(L, -2, i + 1) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
+        words[i] = lua_geti(L, -2, i + 1) == LUA_TSTRING ? lua_tostring(L, -1) : nullptr;
     return words;
 }
 
@@ -46,14 +46,14 @@ static void get_analyses(lua_State *L, session *self) {
 static int close_run(lua_State *L) {
     bina_run **kept = luaL_checkudata(L, 1, RUN_TYPE);
     bina_run_free(*kept);
-    *kept = NULL;
+    *kept = nullptr;
     return 0;
 }
 
 /* run(options) gives the outcome and each analysis's results, or nil and the cause. common/streams.lua has the options.
  */
 static int run(lua_State *L) {
-    session self = {0};
+    session self = {};
     get_analyses(L, &self);
     bina_trace trace = {get_boolean(L, 1, "addresses"), get_boolean(L, 1, "times"), .watched = get_words(L, "watched")};
     trace.skips_stack = get_boolean(L, 1, "skips_stack");
@@ -63,7 +63,7 @@ static int run(lua_State *L) {
                                 .program = get_text(L, 1, "program"),
                                 .only = get_text(L, 1, "only"),
                                 .open_flags = get_boolean(L, 1, "no_debug") ? BINA_NO_DEBUG : 0,
-                                .trace = get_boolean(L, 1, "untraced") ? NULL : &trace,
+                                .trace = get_boolean(L, 1, "untraced") ? nullptr : &trace,
                                 .plan = plan_all,
                                 .key = get_text(L, 1, "key"),
                                 .data = &self,
@@ -106,16 +106,16 @@ static int run(lua_State *L) {
 static int free_analysis(lua_State *L) {
     analysis *self = luaL_checkudata(L, 1, ANALYSIS_TYPE);
     if (self->consumer.self) self->free(self->consumer.self);
-    self->consumer.self = NULL;
+    self->consumer.self = nullptr;
     return 0;
 }
 
 BINA_EXPORT int luaopen_common_native(lua_State *L) {
     luaL_newmetatable(L, RUN_TYPE);
-    luaL_setfuncs(L, (luaL_Reg[]){{"__close", close_run}, {0}}, 0);
+    luaL_setfuncs(L, (luaL_Reg[]){{"__close", close_run}, {}}, 0);
     luaL_newmetatable(L, ANALYSIS_TYPE);
-    luaL_setfuncs(L, (luaL_Reg[]){{"__gc", free_analysis}, {"__close", free_analysis}, {0}}, 0);
-    static const luaL_Reg functions[] = {{"run", run}, {"topology", read_topology}, {0}};
+    luaL_setfuncs(L, (luaL_Reg[]){{"__gc", free_analysis}, {"__close", free_analysis}, {}}, 0);
+    static const luaL_Reg functions[] = {{"run", run}, {"topology", read_topology}, {}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -6,7 +6,7 @@
 #include <hwloc.h>
 
 static uint64_t node_of(hwloc_topology_t topology, hwloc_obj_t unit) {
-    for (hwloc_obj_t node = NULL; (node = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_NUMANODE, node));)
+    for (hwloc_obj_t node = nullptr; (node = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_NUMANODE, node));)
         if (hwloc_bitmap_intersects(node->cpuset, unit->cpuset)) return node->logical_index;
     return 0;
 }
@@ -46,7 +46,7 @@ static void push_topology(lua_State *L, hwloc_topology_t topology) {
     push_caches(L, topology);
     lua_setfield(L, -2, "caches");
     lua_newtable(L);
-    for (hwloc_obj_t core = NULL; (core = hwloc_get_next_obj_by_depth(topology, cores, core));) {
+    for (hwloc_obj_t core = nullptr; (core = hwloc_get_next_obj_by_depth(topology, cores, core));) {
         push_core(L, topology, core);
         append(L);
     }
@@ -54,7 +54,7 @@ static void push_topology(lua_State *L, hwloc_topology_t topology) {
 }
 
 int read_topology(lua_State *L) {
-    const char *description = luaL_optstring(L, 1, NULL);
+    const char *description = luaL_optstring(L, 1, nullptr);
     hwloc_topology_t topology;
     if (hwloc_topology_init(&topology)) return 0;
     bool refused = description && (lua_toboolean(L, 2) ? hwloc_topology_set_xml(topology, description)

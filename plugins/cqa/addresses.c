@@ -202,7 +202,7 @@ static double commit_in_pairs(const engine *e, const int *stores, int count) {
 
 /* Zen 5 keeps its latest lines open, and any two stores to them go together. It opens one more each cycle. */
 static double commit_to_open_lines(const engine *e, const int *stores, int count) {
-    uint64_t open[MAX_OPEN_LINES] = {0};
+    uint64_t open[MAX_OPEN_LINES] = {};
     int pieces = 0, opened = 0;
     for (int i = 0; i < PERIOD; i++)
         for (int k = 0; k < count; k++) {

@@ -18,7 +18,7 @@ static double field(lua_State *L, const char *name, double otherwise) {
 }
 
 static int setting(lua_State *L, const char *c_name) {
-    char name[FORM_TEXT] = {0};
+    char name[FORM_TEXT] = {};
     for (size_t i = 0; c_name[i]; i++) name[i] = (char)(c_name[i] == '_' ? '-' : c_name[i]);
     return (int)field(L, name, 0);
 }
@@ -94,7 +94,7 @@ static const cost *add_cost(core *c, uint64_t key, const char *mnemonic, const c
     cost *kept = malloc(sizeof *kept);
     if (!kept) {
         luaL_error(c->lua, "out of memory");
-        return NULL;
+        return nullptr;
     }
     *kept = read;
     return *slot_of(c->costs, c->cost_capacity, key) = kept;
@@ -165,5 +165,5 @@ void core_load(core *c) {
 void core_free(core *c) {
     for (size_t i = 0; i < c->cost_capacity; i++) free(c->costs[i]);
     free(c->costs);
-    *c = (core){0};
+    *c = (core){};
 }

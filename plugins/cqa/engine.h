@@ -48,7 +48,7 @@ typedef struct edge {
 typedef enum role { ROLE_LOAD, ROLE_COMPUTE, ROLE_ADDRESS, ROLE_STORE, ROLE_EXTRA } role;
 
 typedef struct node {
-    const cost *cost; /* NULL if it needs no port */
+    const cost *cost; /* nullptr if it needs no port */
     float share;      /* how many times its uops run in an iteration */
     float latency;
     role role;
@@ -114,7 +114,7 @@ typedef struct engine {
 
     step *steps;
     int step_count;
-    const bina_loop *loop; /* that the body is a path of, or NULL */
+    const bina_loop *loop; /* that the body is a path of, or nullptr */
     int odds;              /* the stack index of the loop's cqa.Odds, or 0 */
     bool entered;          /* the ENTRY buffer holds what the code before that loop leaves */
     bool unrolled;         /* repeated back to back, with no branch */

@@ -3,7 +3,6 @@
 #define CQA_FIELDS_H
 
 #include <lauxlib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 static inline void set_number(lua_State *L, const char *key, double value) {

@@ -68,8 +68,8 @@ static void decode(const core *c, const step *s, decoders *d) {
 static double decoder(const engine *e) {
     struct {
         int iteration, cycles;
-    } seen[MAX_DECODERS + 1] = {{0}};
-    decoders d = {0};
+    } seen[MAX_DECODERS + 1] = {{}};
+    decoders d = {};
     for (int iteration = 1;; iteration++)
         for (const step *s = e->steps; s < e->steps + e->step_count; s++) {
             if (s->decoded || s == e->steps) decode(&e->core, s, &d);
@@ -120,7 +120,7 @@ static double uop_cache(const engine *e) {
     const core *c = &e->core;
     int last = e->step_count - 1, uops = 0;
     while (last > 0 && !e->steps[last].taken) last--;
-    const step *first = NULL;
+    const step *first = nullptr;
     double cycles = 0;
     for (int i = 1; i <= e->step_count; i++) {
         const step *s = &e->steps[(last + i) % e->step_count];
@@ -132,7 +132,7 @@ static double uop_cache(const engine *e) {
         cycles += run_cycles(c, uops, first->op.address,
                              s->op.address < first->op.address ? first->op.address + 1 : end_of(s));
         uops = 0;
-        first = NULL;
+        first = nullptr;
     }
     return cycles;
 }

@@ -12,7 +12,9 @@ static bool has_operand(const bina_op *op, bina_operand_kind kind) {
 }
 
 static const bina_operand *memory_of(const step *s) {
-    return step_loads(s) ? &s->op.operands[s->load.operand] : step_stores(s) ? &s->op.operands[s->store.operand] : NULL;
+    return step_loads(s)    ? &s->op.operands[s->load.operand]
+           : step_stores(s) ? &s->op.operands[s->store.operand]
+                            : nullptr;
 }
 
 /* One uop has no room for both an immediate and an address that is relative to the program counter. */
@@ -64,7 +66,7 @@ static void count_slots(const engine *e, step *s) {
 }
 
 static int add_node(engine *e, step *s, role what, const cost *c, float share, float latency) {
-    e->nodes[e->node_count] = (node){c && c->kinds ? c : NULL, share, latency, what, (int)(s - e->steps), 0, 0, 0};
+    e->nodes[e->node_count] = (node){c && c->kinds ? c : nullptr, share, latency, what, (int)(s - e->steps), 0, 0, 0};
     s->node_count++;
     return e->node_count++;
 }
@@ -82,7 +84,7 @@ static void add_compute(engine *e, step *s, const step *next) {
         c = e->core.branch[next->taken];
     else if (s->op.flow == BINA_FLOW_BRANCH && s->op.reads & e->isa->flags && c->issued == 1)
         c = e->core.branch[s->taken];
-    s->result = add_node(e, s, ROLE_COMPUTE, free ? NULL : c, 1, free ? 0 : s->cost->latency);
+    s->result = add_node(e, s, ROLE_COMPUTE, free ? nullptr : c, 1, free ? 0 : s->cost->latency);
 }
 
 /* Whether this is the second, fourth... of the vector stores since the last load. */

@@ -29,7 +29,7 @@ static engine *check_engine(lua_State *L, int arguments) {
     e->core.lua = L;
     e->core.model = arguments + 1;
     e->unrolled = e->placed = e->detailed = false;
-    e->loop = NULL;
+    e->loop = nullptr;
     e->entered = false;
     return e;
 }
@@ -116,8 +116,8 @@ static int estimate_loop(lua_State *L) {
     int paths = path_count(loop);
     e->detailed = lua_toboolean(L, 3);
     double total = 0;
-    counts sum = {0};
-    traffic moved = {0};
+    counts sum = {};
+    traffic moved = {};
     lua_createtable(L, 0, 16);
     lua_createtable(L, paths, 0);
     lua_newtable(L);
@@ -171,7 +171,7 @@ static int shape(lua_State *L) {
 
 static int push_body(engine *e, bool detailed) {
     estimate result;
-    counts sum = {0};
+    counts sum = {};
     e->detailed = detailed;
     estimate_body(e, true, &result);
     count_body(e, 1, &sum);
@@ -218,7 +218,7 @@ static int close_engine(lua_State *L) {
     for (int i = 0; i < BUFFER_COUNT; i++) free(e->buffers[i].data);
     core_free(&e->core);
     free(e->memo);
-    *e = (engine){0};
+    *e = (engine){};
     return 0;
 }
 
@@ -269,8 +269,8 @@ static int host(lua_State *L) {
 
 BINA_EXPORT int luaopen_cqa_native(lua_State *L) {
     static const luaL_Reg methods[] = {{"loop", estimate_loop}, {"what_if", what_if},        {"shape", shape},
-                                       {"code", estimate_code}, {"body", estimate_function}, {0}};
-    static const luaL_Reg functions[] = {{"engine", new_engine}, {"form", form}, {"host", host}, {0}};
+                                       {"code", estimate_code}, {"body", estimate_function}, {}};
+    static const luaL_Reg functions[] = {{"engine", new_engine}, {"form", form}, {"host", host}, {}};
     luaL_newmetatable(L, ZEROS);
     lua_pushcfunction(L, push_zero);
     lua_setfield(L, -2, "__index");

@@ -100,7 +100,7 @@ void bound_recurrence(engine *e, estimate *out) {
     e->policy = reserve(e, POLICY, count * sizeof(int));
     out->longest = longest_chain(e, labels);
     for (int n = 0; n < e->node_count; n++) {
-        labels[n] = (label){0};
+        labels[n] = (label){};
         e->policy[n] = -1;
     }
     for (int round = 0; round < MAX_ROUNDS && improve(e, labels); round++)

@@ -240,7 +240,8 @@ function Editor:to_cell(insn, split)
     return lanes_to_stack(self, insn, memory)
   end
   self.cell_count = self.cell_count + 1
-  local from = LINE * (self.cell_count % LOAD_LINES) + (memory.size <= LINE // 2 and self.cell_count % 2 * LINE // 2 or 0)
+  local from = LINE * (self.cell_count % LOAD_LINES)
+    + (memory.size <= LINE // 2 and self.cell_count % 2 * LINE // 2 or 0)
   local to = LINE * FIRST_STORE_LINE + (memory.displacement or 0) % (LINE * STORE_LINES) // memory.size * memory.size
   local function cell(offset)
     return { address = self.cells + (split and offset // LINE * LINE + LINE - 16 or offset), size = memory.size }

@@ -2,7 +2,18 @@
 local ledger = { ENTRY = 0, STOP = 1, GAP = 2, ITERATIONS = 3, MARK = 4, ACCESS = 5, MOST_VARIANTS = 48 }
 
 local TIME, SAMPLE_COUNT, FIRST_SAMPLE, SAMPLES, STATE_WORDS = 6, 7, 8, 3, 17
-local SAMPLE_FIELDS = { "entries", "iterations", "elsewhere", "real_before", "real_after", "megacycle", "denormals", "burst_iterations", "wide_accesses", "split_accesses" }
+local SAMPLE_FIELDS = {
+  "entries",
+  "iterations",
+  "elsewhere",
+  "real_before",
+  "real_after",
+  "megacycle",
+  "denormals",
+  "burst_iterations",
+  "wide_accesses",
+  "split_accesses",
+}
 local TIMING_WORDS = 4
 local SAMPLE_WORDS = #SAMPLE_FIELDS + TIMING_WORDS * ledger.MOST_VARIANTS
 local OUTCOMES = { "timed", "it crashed", "it took too long", "it went another way", "no child could be made" }
@@ -38,7 +49,8 @@ local function read_sample(word, first, variant_count)
   sample.timings = {}
   for i = 0, variant_count do
     local at = first + #SAMPLE_FIELDS + TIMING_WORDS * i
-    sample.timings[i + 1] = { outcome = OUTCOMES[word(at)], best = word(at + 1), median = word(at + 2), burst = word(at + 3) }
+    sample.timings[i + 1] =
+      { outcome = OUTCOMES[word(at)], best = word(at + 1), median = word(at + 2), burst = word(at + 3) }
   end
   return sample
 end

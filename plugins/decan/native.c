@@ -144,7 +144,7 @@ static int text(lua_State *L) {
 
 BINA_EXPORT int luaopen_decan_native(lua_State *L) {
     static const luaL_Reg functions[] = {
-        {"encode", encode}, {"with_operand", with_operand}, {"nop", nop}, {"text", text}, {0}};
+        {"encode", encode}, {"with_operand", with_operand}, {"nop", nop}, {"text", text}, {}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -4,5 +4,5 @@ $(BUILD)/plugins/decan/native.so: PLUGIN_LIBS := -lZydis
 all: $(BUILD)/plugins/decan/probes.so
 $(BUILD)/plugins/decan/probes.so: $(wildcard plugins/decan/probe/*) core/include/bina/patch.h
 	@mkdir -p $(@D)
-	$(CC) -std=c11 -D_GNU_SOURCE $(WARNINGS) -Icore/include -O2 -fPIC -fvisibility=hidden -ffreestanding \
+	$(CC) -std=c23 -D_GNU_SOURCE $(WARNINGS) -Icore/include -O2 -fPIC -fvisibility=hidden -ffreestanding \
 	    -fno-stack-protector -U_FORTIFY_SOURCE -nostdlib -shared -Wl,-z,defs -o $@ $(filter %.c,$^)

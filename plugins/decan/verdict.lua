@@ -75,12 +75,14 @@ local function measure(samples, index)
     local timing = sample.timings[index]
     if timing.outcome == "timed" then
       best, typical[#typical + 1] = math.min(best, cycles_of(sample, timing.best)), cycles_of(sample, timing.median)
-      quiet = timing.burst > 0 and math.min(quiet, timing.burst * 1e6 / sample.megacycle / sample.burst_iterations) or quiet
+      quiet = timing.burst > 0 and math.min(quiet, timing.burst * 1e6 / sample.megacycle / sample.burst_iterations)
+        or quiet
     else
       failure = timing.outcome
     end
   end
-  return typical[1] and { cycles = best, quiet = math.min(best, quiet), spread = median(typical) / math.max(best, 1e-9) - 1 }
+  return typical[1]
+      and { cycles = best, quiet = math.min(best, quiet), spread = median(typical) / math.max(best, 1e-9) - 1 }
     or { failed = failure }
 end
 

@@ -53,7 +53,7 @@ static unsigned writers_of(const bina_loop *loop, bina_reg reg) {
 static method method_for(const bina_loop *loop) {
     const bina_binary *binary = loop->cfg->function->binary;
     uint32_t exit = loop->irreducible || loop->nested ? BINA_NONE : only_exit(loop);
-    const bina_loop_flow *flow = exit == BINA_NONE ? NULL : bina_loop_flow_of(loop);
+    const bina_loop_flow *flow = exit == BINA_NONE ? nullptr : bina_loop_flow_of(loop);
     method best = {BINA_NO_REG};
     for (uint32_t i = 0; flow && i < flow->induction_count; i++) {
         const bina_induction *counter = &flow->inductions[i];
@@ -100,8 +100,7 @@ static void analyse(size_t index, void *binary) {
     for (uint32_t i = 0; cfg && i < cfg->loop_count; i++) method_for(&cfg->loops[i]);
 }
 
-static void plan_trips(void *self, bina_plan *plan) {
-    (void)self;
+static void plan_trips(void *, bina_plan *plan) {
     bina_binary *binary = bina_plan_binary(plan);
     if (is_run_time(binary)) return;
     bina_parallel(binary->function_count, analyse, binary);
@@ -171,7 +170,7 @@ static int trips(lua_State *L) {
         most = own > most ? own : most;
     }
     lua_createtable(L, 0, 3);
-    set_integer(L, "entries", bina_counter(object, NULL, first + ENTRIES));
+    set_integer(L, "entries", bina_counter(object, nullptr, first + ENTRIES));
     if (!known || most == 0) return 1;
     set_integer(L, "iterations", (uint64_t)total);
     lua_pushnumber(L, total / most);
@@ -180,7 +179,7 @@ static int trips(lua_State *L) {
 }
 
 BINA_EXPORT int luaopen_diagnose_native(lua_State *L) {
-    static const luaL_Reg functions[] = {{"counter", counter}, {"trips", trips}, {0}};
+    static const luaL_Reg functions[] = {{"counter", counter}, {"trips", trips}, {}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -38,7 +38,7 @@ bool listing_open(listing *self) {
 void listing_close(listing *self) {
     for (size_t i = 0; i < self->label_count; i++) free(self->labels[i].shown);
     free(self->labels);
-    *self = (listing){0};
+    *self = (listing){};
 }
 
 static size_t labels_up_to(const listing *self, uint64_t address) {
@@ -55,11 +55,11 @@ uint64_t listing_next_label(const listing *self, uint64_t address, uint64_t end)
 
 static label *label_before(const listing *self, uint64_t address) {
     size_t count = labels_up_to(self, address);
-    return count ? &self->labels[count - 1] : NULL;
+    return count ? &self->labels[count - 1] : nullptr;
 }
 
 static const char *shown_name(label *l) {
-    char *shown = l->shown, *none = NULL;
+    char *shown = l->shown, *none = nullptr;
     if (shown) return shown;
     if (!(shown = bina_demangle(l->name, false)) && !(shown = strdup(l->name))) return "";
     bina_clean_text(shown, strlen(shown));
@@ -67,13 +67,13 @@ static const char *shown_name(label *l) {
     return l->shown;
 }
 
-/* Room for `more` bytes, and for a line after them; NULL if memory runs out. */
+/* Room for `more` bytes, and for a line after them; nullptr if memory runs out. */
 static char *room(page *p, size_t more) {
     if (p->capacity - p->size < more + LONGEST_LINE) {
         size_t capacity = 2 * (p->size + more + LONGEST_LINE);
         char *text = realloc(p->text, capacity);
         p->failed |= !text;
-        if (!text) return NULL;
+        if (!text) return nullptr;
         p->text = text;
         p->capacity = capacity;
     }
@@ -110,7 +110,7 @@ static void put_reference(page *p, const bina_operand *operand) {
     const bina_binary *binary = p->listing->binary;
     uint64_t address = (uint64_t)operand->value;
     if (operand->kind != BINA_TARGET) put_hex(p, "  # 0x", address);
-    const char *slot = operand->kind == BINA_TARGET ? NULL : bina_slot_name(binary, address);
+    const char *slot = operand->kind == BINA_TARGET ? nullptr : bina_slot_name(binary, address);
     const bina_section *section = bina_section_at(binary, address);
     label *l = label_before(p->listing, address);
     if (slot) {
@@ -134,7 +134,7 @@ static char *spell_bytes(char *out, const uint8_t *bytes, size_t size, bool spac
 
 static void mark_source(page *p, uint64_t address) {
     bina_location location = bina_location_at(p->listing->binary, address);
-    const bina_location *last = p->mark_count ? &p->marks[p->mark_count - 1].location : NULL;
+    const bina_location *last = p->mark_count ? &p->marks[p->mark_count - 1].location : nullptr;
     if (!location.file || (last && last->file == location.file && last->line == location.line)) return;
     if (p->mark_count == p->mark_capacity) {
         mark *marks = realloc(p->marks, (2 * p->mark_count + 64) * sizeof *marks);
@@ -154,7 +154,7 @@ static size_t print_remembered(const listing *self, const bina_op *op, const uin
         uint8_t length;
         char text[47];
     } remembered;
-    static _Thread_local remembered recent[1 << RECENT_BITS];
+    static thread_local remembered recent[1 << RECENT_BITS];
     const bina_isa *isa = self->binary->isa;
     if (op->size >= sizeof(uint64_t) || op->flow != BINA_FLOW_NEXT ||
         (op->operand_count && op->operands[0].kind == BINA_TARGET))
@@ -177,7 +177,7 @@ typedef void insn_writer(page *p, const bina_op *op, const uint8_t *bytes, bina_
 
 static void write_line(page *p, const bina_op *op, const uint8_t *bytes, bina_ctx *unused) {
     const listing *self = p->listing;
-    label *l = op->address == p->label_address ? label_before(self, op->address) : NULL;
+    label *l = op->address == p->label_address ? label_before(self, op->address) : nullptr;
     if (l && l->address == op->address) {
         put_hex(p, "\n0x", op->address);
         put_label(p, l, op->address);
@@ -205,11 +205,11 @@ static void write_line(page *p, const bina_op *op, const uint8_t *bytes, bina_ct
 static void write_record(page *p, const bina_op *op, const uint8_t *bytes, bina_ctx *ctx) {
     const listing *self = p->listing;
     const bina_function *function = bina_function_at(self->binary, op->address);
-    bina_location location = self->source ? bina_location_at(self->binary, op->address) : (bina_location){0};
+    bina_location location = self->source ? bina_location_at(self->binary, op->address) : (bina_location){};
     char text[LONGEST_TEXT];
     bina_begin(ctx, "instructions");
     bina_put_address(ctx, "address", op->address);
-    bina_put_text(ctx, "function", function ? function->name : NULL);
+    bina_put_text(ctx, "function", function ? function->name : nullptr);
     bina_put_integer(ctx, "size", op->size);
     *spell_bytes(text, bytes, op->size, false) = '\0';
     if (self->bytes) bina_put_text(ctx, "bytes", text);
@@ -246,7 +246,7 @@ void page_write(page *p) {
         put_clean(p, p->section);
         put(p, ":\n");
     }
-    sweep(p, write_line, NULL);
+    sweep(p, write_line, nullptr);
 }
 
 void page_emit(page *p, bina_ctx *ctx) { sweep(p, write_record, ctx); }

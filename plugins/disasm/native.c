@@ -76,7 +76,7 @@ static void add_range(lua_State *L, book *b) {
     lua_getfield(L, -1, "name");
     const char *section = lua_tostring(L, -1);
     lua_pop(L, 1);
-    for (; address < end; section = NULL) {
+    for (; address < end; section = nullptr) {
         page *p = &b->pages[b->count++];
         p->listing = &b->listing;
         p->section = section;
@@ -96,7 +96,7 @@ static int list(lua_State *L) {
                 .listing = {bina_check_binary(L, BINARY), option(L, "intel") ? BINA_INTEL : BINA_ATT,
                             option(L, "bytes"), option(L, "source")}};
     lua_newtable(L);
-    luaL_setfuncs(L, (luaL_Reg[]){{"__close", close_book}, {0}}, 0);
+    luaL_setfuncs(L, (luaL_Reg[]){{"__close", close_book}, {}}, 0);
     lua_setmetatable(L, -2);
     lua_toclose(L, -1);
     if (!listing_open(&b->listing)) return luaL_error(L, "out of memory");
@@ -106,7 +106,7 @@ static int list(lua_State *L) {
 }
 
 BINA_EXPORT int luaopen_disasm_native(lua_State *L) {
-    static const luaL_Reg functions[] = {{"list", list}, {0}};
+    static const luaL_Reg functions[] = {{"list", list}, {}};
     luaL_newlib(L, functions);
     return 1;
 }

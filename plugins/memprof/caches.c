@@ -11,7 +11,7 @@ cache make_cache(cache_shape shape, bool shared) {
     way_block *blocks = (way_block *)(memory + -(uintptr_t)memory % sizeof(way_block));
     for (size_t set = 1; set <= shape.sets; set++)
         for (uint32_t way = in_last; way < BLOCK_WAYS; way++) blocks[set * per_set - 1].uses[way] = 1u << 31;
-    return (cache){shape, per_set, 0, blocks, memory, shared ? zeroed(LOCKS, sizeof(_Atomic bool)) : NULL};
+    return (cache){shape, per_set, 0, blocks, memory, shared ? zeroed(LOCKS, sizeof(_Atomic bool)) : nullptr};
 }
 
 void free_cache(cache *self) {
@@ -41,7 +41,7 @@ static inline uint32_t latest_use(const way_block *set, size_t blocks) {
 
 bool use_shared_cache(cache *self, uint64_t line, bool threaded) {
     way_block *set = set_of(self, line);
-    _Atomic bool *lock = threaded ? &self->locks[(size_t)(set - self->blocks) * 64 % (LOCKS - 1)] : NULL;
+    _Atomic bool *lock = threaded ? &self->locks[(size_t)(set - self->blocks) * 64 % (LOCKS - 1)] : nullptr;
     while (lock && atomic_exchange_explicit(lock, true, memory_order_acquire)) continue;
     const uint32_t now = latest_use(set, self->blocks_per_set) + 1;
     const found_way way = find_way(self, line);

@@ -78,7 +78,7 @@ typedef struct found_way {
     bool hit;
 } found_way;
 
-static ALWAYS_INLINE found_way search_set(way_block *set, size_t blocks, uint64_t line) {
+[[gnu::always_inline]] static inline found_way search_set(way_block *set, size_t blocks, uint64_t line) {
     const uint32_t tag = ((uint32_t)(line >> 32) + 1) * (0x9e3779b9 << KEPT_BITS) + (uint32_t)line;
     for (way_block *each = set; each < set + blocks; each++) {
         unsigned ways = equal_ways(each->tags, _mm_set1_epi32((int)tag));
@@ -90,7 +90,7 @@ static ALWAYS_INLINE found_way search_set(way_block *set, size_t blocks, uint64_
 }
 
 /* Finds the line in its set, or gives it the oldest way. */
-static ALWAYS_INLINE found_way find_way(const cache *self, uint64_t line) {
+[[gnu::always_inline]] static inline found_way find_way(const cache *self, uint64_t line) {
     way_block *set = set_of(self, line);
     return LIKELY(self->blocks_per_set == 1) ? search_set(set, 1, line) : search_set(set, self->blocks_per_set, line);
 }

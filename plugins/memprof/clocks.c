@@ -66,7 +66,7 @@ static void take_parent(profiler *self) {
 
 /* A thread's handle points into the top of its stack. */
 static void join_thread(profiler *self, uint64_t handle) {
-    exited *best = NULL;
+    exited *best = nullptr;
     EACH(each, self->process->exits) {
         if (each->stack <= handle && (!best || each->stack >= best->stack)) best = each;
     }
@@ -87,7 +87,7 @@ static void pass_barrier(profiler *self, watched_call *call) {
         round->inside++;
         return release(self, &round->clock);
     }
-    if (open->pointer == round) open->pointer = NULL;
+    if (open->pointer == round) open->pointer = nullptr;
     join(&self->clock, &round->clock);
     if (--round->inside) return;
     free(round->clock.at);
@@ -96,7 +96,7 @@ static void pass_barrier(profiler *self, watched_call *call) {
 
 static void synchronize(profiler *self, watched_call *call) {
     process_state *process = self->process;
-    vector_clock made = {0};
+    vector_clock made = {};
     switch (call->role) {
     case ROLE_CREATE:
         if (call->returned) break;

@@ -1,7 +1,7 @@
 /* The lines that a thread has in L1, and those in its footprints. */
 #include "memprof.h"
 
-_Static_assert(NEAR_LINES <= 1 << KEPT_BITS, "a tag gives its line's place");
+static_assert(NEAR_LINES <= 1 << KEPT_BITS, "a tag gives its line's place");
 
 /* Empties the place of a line, or of its tag: a line that belongs in another place matches no address. */
 static void forget(profiler *self, uint64_t line) {
@@ -28,7 +28,7 @@ void refresh_lines(profiler *self) {
         for (int way = 0; way < BLOCK_WAYS; way++) forget(self, each->tags[way]);
 }
 
-static NEVER_INLINE void find_page(profiler *self, uint64_t number) {
+[[gnu::noinline]] static void find_page(profiler *self, uint64_t number) {
     own_page *own = map_object(&self->pages, number, &self->memory, sizeof *own);
     if (!own->shared) own->shared = tracker_page(&self->tracker, number);
     own->number = number;

@@ -100,7 +100,7 @@ typedef struct pending_line {
 /* misses.c */
 typedef struct miss {
     uint64_t line;
-    tally *of; /* NULL for a return address */
+    tally *of; /* nullptr for a return address */
     uint32_t *filled;
     uint32_t data;
     bool same_access; /* as the one before */

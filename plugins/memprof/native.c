@@ -60,7 +60,7 @@ static void read_caches(memprof *self, lua_State *L) {
 static int new_analysis(lua_State *L) {
     memprof *self = zeroed(1, sizeof *self);
     push_analysis(L, (analysis){{self, start_thread, walk_batch, end_thread, load},
-                                get_boolean(L, 1, "values") ? plan_values : NULL,
+                                get_boolean(L, 1, "values") ? plan_values : nullptr,
                                 push_results,
                                 free_memprof});
     data_map_begin(&self->map, L, 1);
@@ -75,7 +75,7 @@ static int new_analysis(lua_State *L) {
 }
 
 BINA_EXPORT int luaopen_memprof_native(lua_State *L) {
-    static const luaL_Reg functions[] = {{"new", new_analysis}, {0}};
+    static const luaL_Reg functions[] = {{"new", new_analysis}, {}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -19,7 +19,7 @@ static void set_accesses(lua_State *L, const uint64_t accesses[4], const uint64_
 
 /* A loop's lines are also those of the loops and the function around it. */
 static void count_footprints(memprof *self) {
-    map outer = {0};
+    map outer = {};
     EACH_ENTRY(each, self->footprints) {
         uint64_t owner = key_of(each) >> PAGE_KEY_BITS, number = key_of(each) - (owner << PAGE_KEY_BITS);
         if (owner & DATA_KEY) self->data.at[owner - DATA_KEY].lines += (uint64_t)__builtin_popcountll(each->number);
@@ -88,7 +88,7 @@ static void set_runs(lua_State *L, const char *key, const run_level *runs, int c
 }
 
 static void push_tally(lua_State *L, const tally *from) {
-    uint64_t accesses[4] = {0};
+    uint64_t accesses[4] = {};
     accesses[from->access->flags % 4] = from->count;
     lua_newtable(L);
     set_place(L, from->site->object, from->access->insn);
@@ -144,7 +144,7 @@ static void push_all_data(const memprof *self, lua_State *L, const thread_summar
 }
 
 static thread_summary push_threads(const memprof *self, lua_State *L) {
-    thread_summary all = {0};
+    thread_summary all = {};
     lua_newtable(L);
     EACH(each, self->threads) {
         lua_newtable(L);
@@ -182,7 +182,7 @@ static void push_calls(const memprof *self, lua_State *L, const thread_summary *
         if (!is_listed(all, loads_of(call->accesses) + stores_of(call->accesses), 0)) continue;
         lua_newtable(L);
         set_place(L, call->site->object, call_address(call->site));
-        set_accesses(L, call->accesses, NULL);
+        set_accesses(L, call->accesses, nullptr);
         append(L);
     }
     lua_setfield(L, -2, "calls");

@@ -53,7 +53,7 @@ line_touch *first_touch(profiler *self, own_page *in, unsigned line) {
     if (!in->touches) in->touches = pool_take(&self->memory, LINES_PER_PAGE * sizeof *in->touches);
     if (!in->touched) APPEND(self->touched, in);
     in->touched |= (uint64_t)1 << line;
-    in->touches[line] = (line_touch){0};
+    in->touches[line] = (line_touch){};
     return &in->touches[line];
 }
 
@@ -103,7 +103,7 @@ static void note_transfer(profiler *self, shared_line *line, line_use *own, uint
 /* The entry that the segment goes into. With very many threads, it takes the place of the oldest. */
 static line_use *own_use(profiler *self, shared_line *line, uint32_t *seen, uint64_t *partners) {
     uint32_t thread = self->tracker.thread->number, count = 0;
-    line_use *own = NULL, **last = &line->uses;
+    line_use *own = nullptr, **last = &line->uses;
     for (line_use **link = &line->uses; *link; last = link, link = &(*link)->next, count++) {
         if ((*link)->thread != thread) continue;
         if ((*link)->version > *seen) *seen = (*link)->version;
@@ -112,7 +112,7 @@ static line_use *own_use(profiler *self, shared_line *line, uint32_t *seen, uint
     }
     if (own) return own;
     own = count < MAX_USES ? pool_take(&self->lasting, sizeof *own) : *last;
-    if (count == MAX_USES) *last = NULL;
+    if (count == MAX_USES) *last = nullptr;
     *own = (line_use){line->uses, thread};
     return line->uses = own;
 }
@@ -135,9 +135,9 @@ static void merge_line(profiler *self, own_page *in, shared_line *line, unsigned
                       touch->accesses,
                       touch->writes,
                       touch->any->access,
-                      touch->writer ? touch->writer->access : NULL,
+                      touch->writer ? touch->writer->access : nullptr,
                       touch->any->site->object,
-                      touch->writer ? touch->writer->site->object : NULL};
+                      touch->writer ? touch->writer->site->object : nullptr};
     for (const line_use *other = line->uses; other; other = other->next) {
         if (other->thread == own->thread || !(own->writes + other->writes) || !is_unordered(self, other)) continue;
         bool writes_more = least(own->writes, other->accesses) >= least(other->writes, own->accesses);

@@ -20,17 +20,17 @@ static uint32_t region_of_loop(memprof *self, const bina_site *site, const bina_
 }
 
 static const bina_loop *loop_of_site(const bina_site *site) {
-    const bina_binary *binary = site->loop ? bina_object_binary(site->object) : NULL;
-    const bina_function *function = binary ? bina_function_at(binary, site->function) : NULL;
-    const bina_cfg *cfg = function ? bina_cfg_of(function) : NULL;
+    const bina_binary *binary = site->loop ? bina_object_binary(site->object) : nullptr;
+    const bina_function *function = binary ? bina_function_at(binary, site->function) : nullptr;
+    const bina_cfg *cfg = function ? bina_cfg_of(function) : nullptr;
     uint32_t block = cfg ? bina_block_at(cfg, site->block) : BINA_NONE;
-    return block != BINA_NONE && cfg->blocks[block].loop != BINA_NONE ? &cfg->loops[cfg->blocks[block].loop] : NULL;
+    return block != BINA_NONE && cfg->blocks[block].loop != BINA_NONE ? &cfg->loops[cfg->blocks[block].loop] : nullptr;
 }
 
 static uint32_t find_region(memprof *self, const bina_site *site) {
     const bina_loop *loop = loop_of_site(site);
     pthread_mutex_lock(&self->map.lock);
-    uint32_t region = region_of_loop(self, site, loop ? loop->cfg : NULL, loop ? loop->index : BINA_NONE);
+    uint32_t region = region_of_loop(self, site, loop ? loop->cfg : nullptr, loop ? loop->index : BINA_NONE);
     pthread_mutex_unlock(&self->map.lock);
     return region;
 }

@@ -30,7 +30,7 @@ static void add_start(stride_history *self, int level, uint64_t address) {
     self->previous[level] = address;
     if (run->count == 1) run->stride = difference;
     if (!run->count || difference != run->stride) {
-        *run = (run_level){0};
+        *run = (run_level){};
         add_start(self, level + 1, address);
     }
     run->count++;

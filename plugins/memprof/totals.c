@@ -53,7 +53,7 @@ static void merge_data(profiler *self) {
 
 /* Returns how many lines the thread touched. */
 static uint64_t merge_footprints(profiler *self) {
-    map all = {0};
+    map all = {};
     uint64_t lines = 0;
     EACH_ENTRY(each, self->footprints) {
         if (key_of(each) >> PAGE_KEY_BITS & DATA_KEY)

@@ -33,7 +33,7 @@ static unsigned value_size(const bina_op *op, const bina_operand *operand) {
 
 static void plan_block(bina_plan *plan, const bina_cfg *cfg, const bina_block *block) {
     const bina_binary *binary = cfg->function->binary;
-    uint8_t sizes[BINA_REG_COUNT] = {0}; /* of what each register was last given */
+    uint8_t sizes[BINA_REG_COUNT] = {}; /* of what each register was last given */
     for (uint32_t i = block->first_insn; i < block->first_insn + block->insn_count; i++) {
         bina_op op;
         bina_decode_at(binary, cfg->insns[i].address, &op);

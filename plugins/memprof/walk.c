@@ -10,8 +10,8 @@ static inline near_line *near_place(profiler *self, uint64_t address) {
     return &self->near[(address >> LINE_BITS) % NEAR_LINES];
 }
 
-static NEVER_INLINE void note_touch(profiler *self, const site_state *site, const slot *at, uint64_t address,
-                                    uint64_t size) {
+[[gnu::noinline]] static void note_touch(profiler *self, const site_state *site, const slot *at, uint64_t address,
+                                         uint64_t size) {
     own_page *in = page_of(self, address);
     unsigned line = (address >> LINE_BITS) % LINES_PER_PAGE, offset = address % LINE_BYTES;
     line_touch *touch = LIKELY(in->touched >> line & 1) ? &in->touches[line] : first_touch(self, in, line);
@@ -33,7 +33,7 @@ static inline void note_more(profiler *self, const site_state *site, const slot 
         note_distance(self, site->tallies->region, reuse_distance(&self->reuse, address >> LINE_BITS), 1);
 }
 
-static NEVER_INLINE void add_to_footprint(profiler *self, const site_state *site, uint64_t line, uint32_t data) {
+[[gnu::noinline]] static void add_to_footprint(profiler *self, const site_state *site, uint64_t line, uint32_t data) {
     self->recent_lines[(line ^ site->key) % RECENT_LINES] = line ^ site->key;
     self->pending[self->pending_count++] = (pending_line){line, site->tallies->region, data};
     if (self->pending_count == PENDING_LINES) add_pending_lines(self);
@@ -45,8 +45,8 @@ static inline bool is_in_footprint(const profiler *self, uint64_t key, uint64_t 
 }
 
 /* Bytes on one line. `missed` says whether the access has missed already. Returns the first byte's data. */
-static ALWAYS_INLINE uint32_t use_line(profiler *self, const site_state *site, const slot *at, uint64_t address,
-                                       uint64_t size, bool *missed) {
+[[gnu::always_inline]] static inline uint32_t use_line(profiler *self, const site_state *site, const slot *at,
+                                                       uint64_t address, uint64_t size, bool *missed) {
     const near_line *near = near_place(self, address);
     if (address - near->start >= LINE_BYTES) *missed |= fetch_line(self, tally_of(site, at), address, *missed);
     *near->use = ++self->first.now;
@@ -57,8 +57,8 @@ static ALWAYS_INLINE uint32_t use_line(profiler *self, const site_state *site, c
 }
 
 /* Any bytes, after `count` accesses. They make one miss at most if they are one access. */
-static ALWAYS_INLINE void use_bytes(profiler *self, const site_state *site, slot *at, uint64_t address, uint64_t size,
-                                    uint64_t count, bool one_access) {
+[[gnu::always_inline]] static inline void use_bytes(profiler *self, const site_state *site, slot *at, uint64_t address,
+                                                    uint64_t size, uint64_t count, bool one_access) {
     bool missed = false;
     uint32_t data = use_line(self, site, at, address, size, &missed);
     if (UNLIKELY(data != at->data)) change_data(self, at, tally_of(site, at), count, data);
@@ -68,7 +68,7 @@ static ALWAYS_INLINE void use_bytes(profiler *self, const site_state *site, slot
     }
 }
 
-static NEVER_INLINE void use_any(profiler *self, const site_state *site, slot *at, uint64_t address) {
+[[gnu::noinline]] static void use_any(profiler *self, const site_state *site, slot *at, uint64_t address) {
     use_bytes(self, site, at, address, site->site->accesses[at - site->slots].size, site->runs, true);
 }
 
@@ -78,18 +78,19 @@ static bool has_strides(const site_state *site) {
     return false;
 }
 
-static NEVER_INLINE void on_break(profiler *self, site_state *site, slot *at, uint64_t address) {
+[[gnu::noinline]] static void on_break(profiler *self, site_state *site, slot *at, uint64_t address) {
     break_run(at, tally_of(site, at)->history, site->runs, address);
     if (!at->mask) self->known[site->place].has_strides = has_strides(site);
 }
 
-static NEVER_INLINE void on_other_data(profiler *self, const site_state *site, slot *at, uint32_t data) {
+[[gnu::noinline]] static void on_other_data(profiler *self, const site_state *site, slot *at, uint32_t data) {
     change_data(self, at, tally_of(site, at), site->runs, data);
 }
 
 /* The last two are constants at each use, so that a site pays for no more than it needs. Returns the word after. */
-static ALWAYS_INLINE const uint64_t *walk_accesses(profiler *self, site_state *site, const uint64_t *value,
-                                                   unsigned count, uint32_t *now, bool strides, bool thorough) {
+[[gnu::always_inline]] static inline const uint64_t *walk_accesses(profiler *self, site_state *site,
+                                                                   const uint64_t *value, unsigned count, uint32_t *now,
+                                                                   bool strides, bool thorough) {
     for (slot *at = site->slots; count; count--, at++, value = step_on(value)) {
         const uint64_t address = *value;
         if (strides && UNLIKELY((address - at->last - at->stride) & at->mask)) on_break(self, site, at, address);
@@ -112,14 +113,14 @@ static ALWAYS_INLINE const uint64_t *walk_accesses(profiler *self, site_state *s
     return value;
 }
 
-static NEVER_INLINE void charge_runtime(profiler *self, uint64_t kinds) {
+[[gnu::noinline]] static void charge_runtime(profiler *self, uint64_t kinds) {
     for (int kind = 1; kind < 4 && self->outside; kind++, kinds >>= KIND_BITS)
         self->outside->runtime_counts[kind] += kinds % (1 << KIND_BITS);
 }
 
 /* Walks events up to the first that is of no known site, and returns that one. */
-static ALWAYS_INLINE const uint64_t *walk_known(profiler *self, const uint64_t *word, const uint64_t *end,
-                                                bool thorough) {
+[[gnu::always_inline]] static inline const uint64_t *walk_known(profiler *self, const uint64_t *word,
+                                                                const uint64_t *end, bool thorough) {
     uint32_t now = self->first.now;
     uint64_t runtime_kinds = 0;
     while (word < end) {
@@ -135,7 +136,7 @@ static ALWAYS_INLINE const uint64_t *walk_known(profiler *self, const uint64_t *
         if (LIKELY(!known->has_return_address)) continue;
         const uint64_t stack = *word++; /* it takes room in the cache, and no more */
         const near_line *near = near_place(self, stack);
-        if (UNLIKELY(stack - near->start >= LINE_BYTES)) fetch_line(self, NULL, stack, false);
+        if (UNLIKELY(stack - near->start >= LINE_BYTES)) fetch_line(self, nullptr, stack, false);
         *near->use = ++now;
         if (!known->calls) continue;
         calls_push(&self->tracker.calls, site->site, stack);
@@ -149,11 +150,11 @@ static ALWAYS_INLINE const uint64_t *walk_known(profiler *self, const uint64_t *
     return word;
 }
 
-static NEVER_INLINE const uint64_t *walk_plainly(profiler *self, const uint64_t *word, const uint64_t *end) {
+[[gnu::noinline]] static const uint64_t *walk_plainly(profiler *self, const uint64_t *word, const uint64_t *end) {
     return walk_known(self, word, end, false);
 }
 
-static NEVER_INLINE const uint64_t *walk_thoroughly(profiler *self, const uint64_t *word, const uint64_t *end) {
+[[gnu::noinline]] static const uint64_t *walk_thoroughly(profiler *self, const uint64_t *word, const uint64_t *end) {
     return walk_known(self, word, end, true);
 }
 
@@ -197,7 +198,7 @@ static void walk(profiler *self, const bina_batch *batch) {
         bina_event event = {.values = word};
         if (!bina_next_event(batch, &event)) return;
         const bina_site *site = event.site;
-        site_state *state = site->index < self->sites.count ? self->sites.at[site->index] : NULL;
+        site_state *state = site->index < self->sites.count ? self->sites.at[site->index] : nullptr;
         if (!state) state = prepare_site(self, site);
         if (site->kind == BINA_SITE_CODE) {
             uint32_t key = bina_event_key(word);

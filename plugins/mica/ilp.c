@@ -55,7 +55,7 @@ static timed_insn *prepare(ilp *self, const piece *code) {
 
 static inline times *block_at(ilp *self, uint64_t block) {
     uint64_t key = block >> GROUP_BITS;
-    __typeof__(&self->recent[0]) known = &self->recent[key % RECENT];
+    typeof(&self->recent[0]) known = &self->recent[key % RECENT];
     if (UNLIKELY(known->inverted_key != ~key)) {
         known->inverted_key = ~key;
         known->blocks = map_object(&self->groups, key, &self->memory, sizeof(times) << GROUP_BITS);
@@ -66,8 +66,8 @@ static inline times *block_at(ilp *self, uint64_t block) {
 static inline times after(times start) { return _mm_add_epi32(start, _mm_set1_epi32(1)); }
 
 /* When any instruction ends. The loop below does the same for the common ones. */
-static __attribute__((noinline)) times run_generally(ilp *self, const instruction *insn, const memory_access *first,
-                                                     uint32_t count, times time) {
+[[gnu::noinline]] static times run_generally(ilp *self, const instruction *insn, const memory_access *first,
+                                             uint32_t count, times time) {
     unsigned bits = self->settings.block_bits;
     for (int i = 0; i < insn->read_count; i++) time = _mm_max_epi32(time, self->ready[insn->reads[i]]);
     for (int kind = BINA_ACCESS_LOAD; kind <= BINA_ACCESS_STORE; kind++) {
@@ -121,7 +121,7 @@ static inline void run_piece(ilp *self, const step *run, const memory_access *ac
         } else {
             time = _mm_max_epi32(_mm_max_epi32(time, self->ready[insn->reads[2]]),
                                  _mm_max_epi32(self->ready[insn->reads[0]], self->ready[insn->reads[1]]));
-            times *block = count ? block_at(self, access->address >> bits) : NULL;
+            times *block = count ? block_at(self, access->address >> bits) : nullptr;
             time = after(count && access->flags & BINA_ACCESS_LOAD ? _mm_max_epi32(time, *block) : time);
             if (count && access->flags & BINA_ACCESS_STORE) *block = time;
             self->ready[insn->writes[0]] = self->ready[insn->writes[1]] = time;

@@ -87,7 +87,7 @@ void memory_note_code(memory *self, const instruction *insn) {
 /* The limits are 0, then 8, 64, 512, ... */
 static void finish_strides(memory *self, row *into) {
     for (int kind = 0; kind < 2; kind++) {
-        for (unsigned class = 0; class < 65; class ++) {
+        for (unsigned class = 0; class < 65; class++) {
             into->strides[kind][0] += self->strides[kind][LOCAL][class];
             for (unsigned i = 0; i < 2 * STRIDE_LIMITS; i++) {
                 unsigned limit = i % STRIDE_LIMITS;

@@ -93,12 +93,12 @@ void ilp_run(struct ilp *self, const stretch *part);
 void ilp_finish(struct ilp *self, row *into);
 void ilp_free(struct ilp *self);
 
-struct ppm *ppm_new(void);
+struct ppm *ppm_new();
 void ppm_run(struct ppm *self, const stretch *part);
 void ppm_finish(struct ppm *self, row *into);
 void ppm_free(struct ppm *self);
 
-struct registers *registers_new(void);
+struct registers *registers_new();
 void registers_run(struct registers *self, const stretch *part);
 void registers_count(const piece *ran, row *into); /* what follows from the number of its runs */
 void registers_finish(struct registers *self, row *into);

@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static void plan_counters(void *self, bina_plan *plan) { bina_count_flow(plan, NULL, 0); }
+static void plan_counters(void *self, bina_plan *plan) { bina_count_flow(plan, nullptr, 0); }
 
 static void count_function(mica *self, const bina_object *object, const bina_function *function, row *into) {
-    bina_profile *profile = bina_run_profile(object, NULL, function);
-    const bina_cfg *cfg = profile ? bina_cfg_of(function) : NULL;
+    bina_profile *profile = bina_run_profile(object, nullptr, function);
+    const bina_cfg *cfg = profile ? bina_cfg_of(function) : nullptr;
     for (uint32_t i = 0; cfg && i < cfg->insn_count; i++) {
         bina_op op;
         if (!profile->insns[i] || !bina_decode_at(function->binary, cfg->insns[i].address, &op)) continue;
@@ -23,8 +23,8 @@ static void count_from_counters(mica *self, const bina_outcome *outcome) {
     interval whole = {0, outcome->thread_count ? outcome->threads[0]->process->pid : 0};
     for (uint32_t i = 0; i < outcome->object_count; i++) {
         size_t count = 0;
-        uint64_t *addresses = bina_run_functions(outcome->objects[i], NULL, &count);
-        const bina_binary *binary = count ? bina_object_binary(outcome->objects[i]) : NULL;
+        uint64_t *addresses = bina_run_functions(outcome->objects[i], nullptr, &count);
+        const bina_binary *binary = count ? bina_object_binary(outcome->objects[i]) : nullptr;
         for (size_t k = 0; binary && k < count; k++) {
             const bina_function *function = bina_function_at(binary, addresses[k]);
             if (function) count_function(self, outcome->objects[i], function, &whole.row);
@@ -54,7 +54,7 @@ static void push_row(lua_State *L, const interval *from, size_t groups) {
 
 static void push_results(void *owner, lua_State *L, const bina_run *run) {
     mica *self = owner;
-    uint64_t footprint[4] = {0};
+    uint64_t footprint[4] = {};
     size_t groups =
         self->classifier.members.count ? self->classifier.members.at[self->classifier.members.count - 1].group + 1 : 0;
     if (self->from_counters) count_from_counters(self, bina_run_outcome(run));
@@ -87,14 +87,14 @@ static void free_mica(void *owner) {
 }
 
 static void read_members(mica *self, lua_State *L) {
-    static const char *const kinds[] = {"CATEGORY", "OPCODE", "SPECIAL", "EXTENSION", "CLASS", NULL};
+    static const char *const kinds[] = {"CATEGORY", "OPCODE", "SPECIAL", "EXTENSION", "CLASS", nullptr};
     lua_getfield(L, 1, "members");
     for (lua_Integer i = 1; lua_geti(L, -1, i) != LUA_TNIL; i++, lua_pop(L, 2)) {
         member made = {(unsigned)get_integer(L, -1, "group", 0)};
         luaL_argcheck(L, made.group < MAX_GROUPS && get_text(L, -1, "name"), 1, "a member needs a group and a name");
         snprintf(made.name, sizeof made.name, "%s", get_text(L, -1, "name"));
         lua_getfield(L, -1, "kind");
-        made.kind = (member_kind)luaL_checkoption(L, -1, NULL, kinds);
+        made.kind = (member_kind)luaL_checkoption(L, -1, nullptr, kinds);
         APPEND(self->classifier.members, made);
     }
 }
@@ -120,8 +120,8 @@ static int new_analysis(lua_State *L) {
     self->from_counters = get_boolean(L, 1, "from_counters");
     bina_consumer consumer =
         self->from_counters ? (bina_consumer){self} : (bina_consumer){self, start_thread, unpack_batch, end_thread};
-    push_analysis(L, (analysis){consumer, self->from_counters ? plan_counters : NULL, push_results, free_mica});
-    pthread_mutex_init(&self->lock, NULL);
+    push_analysis(L, (analysis){consumer, self->from_counters ? plan_counters : nullptr, push_results, free_mica});
+    pthread_mutex_init(&self->lock, nullptr);
     self->settings = read_settings(L);
     read_members(self, L);
     lua_settop(L, 2);
@@ -129,7 +129,7 @@ static int new_analysis(lua_State *L) {
 }
 
 BINA_EXPORT int luaopen_mica_native(lua_State *L) {
-    static const luaL_Reg functions[] = {{"new", new_analysis}, {0}};
+    static const luaL_Reg functions[] = {{"new", new_analysis}, {}};
     luaL_newlib(L, functions);
     return 1;
 }

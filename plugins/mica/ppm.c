@@ -32,7 +32,7 @@ typedef struct ppm {
     pool memory;
 } ppm;
 
-ppm *ppm_new(void) {
+ppm *ppm_new() {
     ppm *self = zeroed(1, sizeof *self);
     for (int counter = -LIMIT; counter <= LIMIT; counter++) {
         self->next[true][(uint8_t)counter] = (int8_t)(counter == -1 ? 1 : counter + (counter < LIMIT));

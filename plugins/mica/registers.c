@@ -33,7 +33,7 @@ typedef struct registers {
     pool memory;
 } registers;
 
-registers *registers_new(void) { return zeroed(1, sizeof(registers)); }
+registers *registers_new() { return zeroed(1, sizeof(registers)); }
 
 static uint64_t capped(uint64_t uses) { return uses < MOST_USES ? uses : MOST_USES; }
 
@@ -47,7 +47,7 @@ static void sum_up_instruction(registers *self, const instruction *insn, uint16_
         for (int limit = 0; own && limit < AGES; limit++) use->ages[limit] += at - own->at <= 1 << limit;
     }
     for (const uint16_t *reg = insn->writes; reg < insn->writes + insn->write_count; reg++) {
-        use->values += self->own[*reg] != NULL;
+        use->values += self->own[*reg] != nullptr;
         if (!self->own[*reg]) self->own[*reg] = use->writes_end++;
         use->uses += capped(self->own[*reg]->uses);
         *self->own[*reg] = (last_write){*reg, at};
@@ -61,7 +61,7 @@ static register_use *sum_up(registers *self, const piece *code) {
     use->reads_end = use->reads = pool_take(&self->memory, reads * sizeof *use->reads);
     use->writes_end = use->writes = pool_take(&self->memory, writes * sizeof *use->writes);
     for (uint32_t i = 0; i < code->count; i++) sum_up_instruction(self, &code->insns[i], (uint16_t)(i + 1), use);
-    for (const last_write *each = use->writes; each < use->writes_end; each++) self->own[each->reg] = NULL;
+    for (const last_write *each = use->writes; each < use->writes_end; each++) self->own[each->reg] = nullptr;
     return use;
 }
 

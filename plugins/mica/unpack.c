@@ -43,7 +43,7 @@ static site_code *prepare(unpacker *self, const bina_site *site) {
     }
     pthread_mutex_unlock(&self->owner->lock);
     *code = (site_code){{insns, count},
-                        NULL,
+                        nullptr,
                         count && insns[count - 1].is_branch ? self->branch_count++ : BINA_NONE,
                         site->address + site->size};
     RESERVE(self->sites, site->index + (size_t)1);
@@ -138,7 +138,7 @@ void unpack_batch(void *owner, void *state, const bina_batch *batch) {
     for (bina_event event = bina_events(batch); bina_next_event(batch, &event);) {
         const bina_site *site = event.site;
         if (UNLIKELY(site->kind >= BINA_SITE_RECORD)) continue;
-        site_code *code = LIKELY(site->index < self->sites.capacity) ? self->sites.at[site->index] : NULL;
+        site_code *code = LIKELY(site->index < self->sites.capacity) ? self->sites.at[site->index] : nullptr;
         if (UNLIKELY(!code)) code = prepare(self, site);
         if (UNLIKELY(!code->whole.count)) continue;
         if (self->undecided)
@@ -149,7 +149,7 @@ void unpack_batch(void *owner, void *state, const bina_batch *batch) {
         } else {
             add_spans(self, code, &event);
         }
-        self->undecided = code->branch != BINA_NONE ? code : NULL;
+        self->undecided = code->branch != BINA_NONE ? code : nullptr;
     }
 }
 

@@ -64,7 +64,7 @@ typedef struct counter {
 /* The runtime's accesses, those of memset say, lead to its caller. */
 static const touch *first_touch(counter *self, page *shared, const bina_site *site, const bina_site_access *access) {
     if (shared->own) return shared->own;
-    const bina_site *caller = is_runtime(site->object->path) ? outside_caller(&self->tracker.calls) : NULL;
+    const bina_site *caller = is_runtime(site->object->path) ? outside_caller(&self->tracker.calls) : nullptr;
     touch *made = pool_take(&self->owner->memory, sizeof *made);
     *made = (touch){self->tracker.thread->number, caller ? caller->object : site->object,
                     caller ? call_address(caller) : access->insn};
@@ -81,7 +81,7 @@ static cell *add_cell(counter *self, own_page *own, uint64_t address, const bina
     /* From the thread's own memory, so that two threads' counts share no cache line. */
     cell *made = pool_take(&self->memory, sizeof *made);
     uint64_t number = address >> PAGE_BITS, position = number - (owner->map.all[id].start >> PAGE_BITS);
-    *made = (cell){{0},
+    *made = (cell){{},
                    id,
                    thread->number,
                    thread->process->index,
@@ -109,8 +109,8 @@ static cell *find_cell(counter *self, own_page *own, uint64_t address, const bin
     return found;
 }
 
-static NEVER_INLINE uint64_t *recall(counter *self, uint64_t address, const bina_site *site,
-                                     const bina_site_access *access) {
+[[gnu::noinline]] static uint64_t *recall(counter *self, uint64_t address, const bina_site *site,
+                                          const bina_site_access *access) {
     uint64_t number = address >> PAGE_BITS;
     recent *known = &self->recent[number % RECENT_PAGES];
     own_page *own = known->page && known->page->number == number
@@ -191,7 +191,7 @@ static inline void count_stack(counter *self, uint64_t both) {
 }
 
 /* Counts events up to the first that is of no known site, and returns that one. */
-static NEVER_INLINE const uint64_t *count_known(counter *self, const uint64_t *word, const uint64_t *end) {
+[[gnu::noinline]] static const uint64_t *count_known(counter *self, const uint64_t *word, const uint64_t *end) {
     uint64_t on_stack = 0; /* since its page last changed */
     while (word < end) {
         bina_read_ahead(word);
@@ -200,7 +200,7 @@ static NEVER_INLINE const uint64_t *count_known(counter *self, const uint64_t *w
         if (UNLIKELY(known->key != key)) break;
         on_stack += known->on_stack;
         const size_t count = bina_key_count(key);
-        uint64_t *last = NULL;
+        uint64_t *last = nullptr;
         const uint8_t *kinds = known->kinds;
         word++;
         for (size_t i = 0; i < count; i++, word = step_on(word))
@@ -319,13 +319,13 @@ static void free_numa(void *data) {
 
 static int new_analysis(lua_State *L) {
     numa *self = zeroed(1, sizeof *self);
-    push_analysis(L, (analysis){{self, start_thread, count_batch, end_thread, load}, NULL, push_results, free_numa});
+    push_analysis(L, (analysis){{self, start_thread, count_batch, end_thread, load}, nullptr, push_results, free_numa});
     data_map_begin(&self->map, L, PAGE_BYTES);
     return 1;
 }
 
 BINA_EXPORT int luaopen_numa_native(lua_State *L) {
-    static const luaL_Reg functions[] = {{"new", new_analysis}, {0}};
+    static const luaL_Reg functions[] = {{"new", new_analysis}, {}};
     luaL_newlib(L, functions);
     return 1;
 }

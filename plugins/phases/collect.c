@@ -27,7 +27,7 @@ typedef struct collector {
 
 static void settle(collector *self, uint32_t place) {
     self->counts.at[self->known_sites[place]->index] += self->known[place].runs * self->known[place].length;
-    self->known[place] = (known_site){0};
+    self->known[place] = (known_site){};
 }
 
 static void end_interval(collector *self) {
@@ -100,10 +100,11 @@ static void count_accesses(collector *self, const bina_event *event) {
 }
 
 /* The site, unless it is unknown or ends the interval. */
-static ALWAYS_INLINE const known_site *count_if_known(collector *self, const uint64_t *word, int64_t *left) {
+[[gnu::always_inline]] static inline const known_site *count_if_known(collector *self, const uint64_t *word,
+                                                                      int64_t *left) {
     const uint32_t key = bina_event_key(word);
     known_site *known = &self->known[bina_key_place(key, KNOWN_SITES)];
-    if (UNLIKELY(known->key != key || known->length >= *left)) return NULL;
+    if (UNLIKELY(known->key != key || known->length >= *left)) return nullptr;
     *left -= known->length;
     known->runs++;
     return known;
@@ -111,14 +112,14 @@ static ALWAYS_INLINE const known_site *count_if_known(collector *self, const uin
 
 /* These two count events up to the first that needs more care, and return that one. */
 
-static NEVER_INLINE const uint64_t *count_code(collector *self, const uint64_t *word, const uint64_t *end) {
+[[gnu::noinline]] static const uint64_t *count_code(collector *self, const uint64_t *word, const uint64_t *end) {
     int64_t left = self->left;
     for (; word < end && count_if_known(self, word, &left); word++) bina_read_ahead(word);
     self->left = left;
     return word;
 }
 
-static NEVER_INLINE const uint64_t *count_both(collector *self, const uint64_t *word, const uint64_t *end) {
+[[gnu::noinline]] static const uint64_t *count_both(collector *self, const uint64_t *word, const uint64_t *end) {
     int64_t left = self->left;
     for (const known_site *known; word < end && (known = count_if_known(self, word, &left));) {
         bina_read_ahead(word);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LEFT_OUT UINT32_MAX
+static constexpr uint32_t LEFT_OUT = UINT32_MAX;
 
 void project(uint64_t key, double weight, double sum[DIMENSIONS]) {
     uint64_t words[] = {mix(key), mix(~key)};
@@ -26,9 +26,10 @@ static uint64_t make_key(phases *owner, const datum *of) {
     while (!of->object && caller < of->frames + MAX_FRAMES - 1 && caller[0] && caller[1] &&
            is_runtime((*caller)->object->path))
         caller++;
-    const bina_object *object = of->object ? of->object : *caller ? (*caller)->object : NULL;
-    const bina_binary *binary = object ? bina_object_binary(object) : NULL;
-    const bina_symbol *symbol = binary ? bina_symbol_at(binary, of->object ? of->address : (*caller)->function) : NULL;
+    const bina_object *object = of->object ? of->object : *caller ? (*caller)->object : nullptr;
+    const bina_binary *binary = object ? bina_object_binary(object) : nullptr;
+    const bina_symbol *symbol =
+        binary ? bina_symbol_at(binary, of->object ? of->address : (*caller)->function) : nullptr;
     uint64_t name = hash_text(symbol ? symbol->name : "", of->kind) >> 1;
     return mix(name + map_at(&owner->key_uses, name)->number++) | 1;
 }
@@ -80,9 +81,9 @@ void add_location(locations *self, uint64_t address) {
 /* Each location goes into one of SKETCH sums, with a sign, and only the sums are projected. They are so many more than
  * the dimensions that they hardly add to the error. */
 void flush_locations(locations *self, interval *into) {
-    int64_t sums[SKETCH] = {0};
-    map by_data = {0};
-    map_entry *last = NULL;
+    int64_t sums[SKETCH] = {};
+    map by_data = {};
+    map_entry *last = nullptr;
     EACH(each, self->touched) {
         uint32_t count = -*each->count;
         *each->count = 0;

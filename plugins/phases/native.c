@@ -22,8 +22,8 @@ static void free_phases(void *owner) {
 /* new{ memory, length, grain_bits, bb_path } */
 static int new_analysis(lua_State *L) {
     phases *self = zeroed(1, sizeof *self);
-    push_analysis(L,
-                  (analysis){{self, start_thread, collect_batch, end_thread, load}, NULL, push_results, free_phases});
+    push_analysis(
+        L, (analysis){{self, start_thread, collect_batch, end_thread, load}, nullptr, push_results, free_phases});
     data_map_begin(&self->map, L, 1);
     self->with_memory = get_boolean(L, 1, "memory");
     self->length = (uint64_t)get_integer(L, 1, "length", 0);
@@ -37,7 +37,7 @@ static int new_analysis(lua_State *L) {
 
 /* project(counts) takes a table from ids to counts. */
 static int project_counts(lua_State *L) {
-    double sum[DIMENSIONS] = {0}, total = 0;
+    double sum[DIMENSIONS] = {}, total = 0;
     luaL_checktype(L, 1, LUA_TTABLE);
     for (lua_pushnil(L); lua_next(L, 1); lua_pop(L, 1)) {
         project((uint64_t)lua_tointeger(L, -2), lua_tonumber(L, -1), sum);
@@ -52,7 +52,7 @@ static int project_counts(lua_State *L) {
 }
 
 BINA_EXPORT int luaopen_phases_native(lua_State *L) {
-    static const luaL_Reg functions[] = {{"new", new_analysis}, {"project", project_counts}, {"cluster", cluster}, {0}};
+    static const luaL_Reg functions[] = {{"new", new_analysis}, {"project", project_counts}, {"cluster", cluster}, {}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -5,6 +5,8 @@
 #include "common/streams/analysis.h"
 #include "common/streams/data.h"
 
+#include <stdckdint.h>
+
 enum { DIMENSIONS = 15, SKETCH_BITS = 10, SKETCH = 1 << SKETCH_BITS };
 
 /* A site's, a data's or a block's share of an interval. */
@@ -96,7 +98,7 @@ static inline void count_location(locations *self, uint64_t address) {
     const recent_page *near = &self->recent[(address >> PAGE_BITS) % RECENT_PAGES];
     if (UNLIKELY(near->number != address >> PAGE_BITS)) find_counted_page(self, address >> PAGE_BITS);
     uint32_t *count = &near->page->counts[(address >> LINE_BITS) % LINES_PER_PAGE];
-    if (UNLIKELY(__builtin_sub_overflow(*count, 1u, count))) add_location(self, address);
+    if (UNLIKELY(ckd_sub(count, *count, 1u))) add_location(self, address);
 }
 
 /* collect.c */

@@ -36,7 +36,7 @@ static uint32_t block_for(writer *self, const bina_site *site) {
     map_entry *known = map_at(&self->block_index, (uint64_t)site->object->index << 48 ^ site->block);
     if (known->number) return (uint32_t)known->number;
     const bina_binary *binary = bina_object_binary(site->object);
-    const bina_function *function = binary ? bina_function_at(binary, site->function) : NULL;
+    const bina_function *function = binary ? bina_function_at(binary, site->function) : nullptr;
     code_place place = {site->object, site->loop ? site->loop : site->function, site->loop};
     map_entry *listed =
         map_at(&self->place_index, (uint64_t)site->object->index << 49 ^ place.address << 1 ^ place.is_loop);
@@ -92,7 +92,7 @@ static void set_vector(lua_State *L, const char *key, const double sum[DIMENSION
 
 /* The largest few, flat as index, count, ...; they are also entered in `listed`. */
 static void set_top(lua_State *L, const char *key, const tally_list *all, map *listed) {
-    tally top[TOP + 1] = {{0}};
+    tally top[TOP + 1] = {{}};
     EACH(each, *all) {
         int at = TOP;
         for (; at && (top[at - 1].count < each->count ||
@@ -122,8 +122,8 @@ static uint64_t count_lines(const uint8_t *sketch) {
 }
 
 static void push_interval(writer *self, lua_State *L, const interval *from) {
-    double code[DIMENSIONS] = {0};
-    tally_list places = {0};
+    double code[DIMENSIONS] = {};
+    tally_list places = {};
     gather_blocks(self, from);
     write_vector(self);
     RESERVE(places, self->places.count + 1);

@@ -21,7 +21,7 @@ static void join_tallies(tally_list *into, tally_list *from, uint32_t **places, 
 }
 
 void halve(timeline *self) {
-    uint32_t *places = NULL;
+    uint32_t *places = nullptr;
     size_t capacity = 0;
     for (size_t i = 0; i < self->intervals.count; i++) {
         interval *into = &self->intervals.at[i / 2], *from = &self->intervals.at[i];

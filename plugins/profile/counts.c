@@ -12,8 +12,9 @@ void *allocate(lua_State *L, size_t count, size_t size) {
 
 void *grow(lua_State *L, void *items, size_t count, size_t size) {
     if (count & (count - 1)) return items; /* it doubles at each power of two */
-    if (!(items = realloc(items, (count ? 2 * count : 1) * size))) luaL_error(L, "out of memory");
-    return items;
+    void *larger = reallocarray(items, count ? 2 * count : 1, size);
+    if (!larger) luaL_error(L, "out of memory");
+    return larger;
 }
 
 const bina_cfg *graph(lua_State *L, const bina_function *function) {
@@ -25,12 +26,12 @@ const bina_cfg *graph(lua_State *L, const bina_function *function) {
 object_counts *object_for(const counts *all, const bina_binary *binary) {
     for (size_t i = 0; i < all->object_count; i++)
         if (all->objects[i].binary == binary) return &all->objects[i];
-    return NULL;
+    return nullptr;
 }
 
 function_counts *counts_of(lua_State *L, counts *all, const bina_function *function) {
     const object_counts *object = object_for(all, function->binary);
-    if (!object) return luaL_error(L, "%s is not part of this profile", function->name), NULL;
+    if (!object) return luaL_error(L, "%s is not part of this profile", function->name), nullptr;
     function_counts *f = object->functions[function->index];
     if (f) return f;
     const bina_cfg *cfg = graph(L, function);
@@ -41,7 +42,7 @@ function_counts *counts_of(lua_State *L, counts *all, const bina_function *funct
     f->arrivals = f->edges + cfg->edge_count;
     f->leavings = f->arrivals + cfg->block_count;
     f->branches = (branch_count *)(f->leavings + cfg->block_count);
-    f->trips = (uint64_t(*)[BUCKETS])(f->branches + cfg->block_count);
+    f->trips = (uint64_t (*)[BUCKETS])(f->branches + cfg->block_count);
     return f;
 }
 
@@ -57,22 +58,22 @@ int counts_free(lua_State *L) {
         free(object->path);
     }
     free(all->objects);
-    *all = (counts){0};
+    *all = (counts){};
     return 0;
 }
 
 typedef struct {
     lua_State *L;
     counts *all;
-    const bina_binary **binaries; /* by the part's numbers; NULL for an object that did not run */
+    const bina_binary **binaries; /* by the part's numbers; nullptr for an object that did not run */
     size_t binary_count;
-    function_counts *f; /* NULL while entries are to be skipped */
+    function_counts *f; /* nullptr while entries are to be skipped */
     const bina_cfg *cfg;
     uint32_t hint; /* the block of the last entry */
 } reader;
 
 static const bina_function *function_in(const reader *r, uint64_t object, uint64_t address) {
-    return object < r->binary_count && r->binaries[object] ? bina_function_at(r->binaries[object], address) : NULL;
+    return object < r->binary_count && r->binaries[object] ? bina_function_at(r->binaries[object], address) : nullptr;
 }
 
 /* Entries come block after block. */
@@ -145,7 +146,7 @@ static bool read_entry(const char **at, const char *end, entry *e) {
         *fields[i] = 0;
         for (unsigned shift = 0;; shift += 7) {
             if (*at == end || shift > 63) return false;
-            uint8_t byte = (uint8_t) * (*at)++;
+            uint8_t byte = (uint8_t)*(*at)++;
             *fields[i] |= (uint64_t)(byte & 0x7f) << shift;
             if (byte < 0x80) break;
         }
@@ -160,7 +161,7 @@ static void read_objects(reader *r, int list) {
     r->binaries = lua_newuserdatauv(L, r->binary_count * sizeof(bina_binary *), 0);
     for (size_t i = 0; i < r->binary_count; i++, lua_pop(L, 1)) {
         const bina_binary *binary = r->binaries[i] =
-            lua_geti(L, list, (lua_Integer)i + 1) == LUA_TBOOLEAN ? NULL : bina_check_binary(L, -1);
+            lua_geti(L, list, (lua_Integer)i + 1) == LUA_TBOOLEAN ? nullptr : bina_check_binary(L, -1);
         if (!binary || object_for(all, binary)) continue;
         lua_getfield(L, -1, "path");
         all->objects = grow(L, all->objects, all->object_count, sizeof *all->objects);
@@ -199,9 +200,9 @@ int counts_add(lua_State *L) {
             add_to_thread(L, thread, instructions);
             thread = e.other, instructions = r.hint = 0;
             const bina_function *function =
-                only < 0 || thread == (uint64_t)only ? function_in(&r, e.object, e.address) : NULL;
-            r.f = function && function->address == e.address ? counts_of(L, r.all, function) : NULL;
-            r.cfg = r.f ? graph(L, function) : NULL;
+                only < 0 || thread == (uint64_t)only ? function_in(&r, e.object, e.address) : nullptr;
+            r.f = function && function->address == e.address ? counts_of(L, r.all, function) : nullptr;
+            r.cfg = r.f ? graph(L, function) : nullptr;
         } else if (r.f) {
             uint64_t added = add_entry(&r, e);
             instructions += added, r.f->instructions += added, r.all->instructions += added;

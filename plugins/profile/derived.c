@@ -29,9 +29,9 @@ static const bina_function *exported_as(const counts *all, const char *name) {
         for (const bina_symbol *symbol = binary->symbols; symbol < binary->symbols + binary->symbol_count; symbol++)
             if (symbol->global && symbol->kind <= BINA_SYMBOL_IFUNC && symbol->name[0] == name[0] &&
                 !strcmp(symbol->name, name))
-                return symbol->kind == BINA_SYMBOL_IFUNC ? NULL : bina_function_at(binary, symbol->address);
+                return symbol->kind == BINA_SYMBOL_IFUNC ? nullptr : bina_function_at(binary, symbol->address);
     }
-    return NULL;
+    return nullptr;
 }
 
 static const bina_function *bound_to(counts *all, const char *name) {
@@ -50,9 +50,9 @@ unsigned stub_length(const bina_binary *binary, const bina_call *call) {
 }
 
 static call_count direct_call(counts *all, const bina_call *call, uint64_t count) {
-    const bina_function *callee = call->ifunc ? NULL : call->callee;
+    const bina_function *callee = call->ifunc ? nullptr : call->callee;
     if (!call->callee && call->name) callee = bound_to(all, call->name);
-    return (call_count){call, callee, call->name ? call->name : callee ? callee->name : NULL, count};
+    return (call_count){call, callee, call->name ? call->name : callee ? callee->name : nullptr, count};
 }
 
 const call_count *count_calls(lua_State *L, counts *all, const function_counts *f, size_t *count) {
@@ -123,7 +123,7 @@ const data_use *count_data(lua_State *L, const function_counts *f, size_t *count
             uint64_t address = static_address(binary, operand);
             if (!address) continue;
             data_use use = use_at(binary, address, operand);
-            use.through_slot &= use.name != NULL;
+            use.through_slot &= use.name != nullptr;
             if (operand->kind == BINA_IMMEDIATE && !use.name) continue; /* it may be any number */
             bool accesses = operand->kind == BINA_MEMORY && !use.through_slot;
             use.reads = accesses && operand->flags & BINA_READ ? f->insns[i] : 0;

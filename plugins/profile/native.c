@@ -119,7 +119,7 @@ static int data(lua_State *L) {
 }
 
 static int new_counts(lua_State *L) {
-    *(counts *)lua_newuserdatauv(L, sizeof(counts), 0) = (counts){0};
+    *(counts *)lua_newuserdatauv(L, sizeof(counts), 0) = (counts){};
     luaL_setmetatable(L, COUNTS_TYPE);
     return 1;
 }
@@ -141,8 +141,8 @@ int luaopen_profile_native(lua_State *L) {
                                        {"emit_function", emit_function},
                                        {"emit_loop", emit_loop},
                                        {"__gc", counts_free},
-                                       {0}};
-    static const luaL_Reg library[] = {{"record", record_run}, {"open", open_run}, {"new_counts", new_counts}, {0}};
+                                       {}};
+    static const luaL_Reg library[] = {{"record", record_run}, {"open", open_run}, {"new_counts", new_counts}, {}};
     define_run_type(L);
     luaL_newmetatable(L, COUNTS_TYPE);
     luaL_setfuncs(L, methods, 0);

@@ -31,7 +31,7 @@ enum { BUCKETS = BINA_TRIP_COUNTERS - BINA_TRIP_BUCKETS, BINDINGS = 4093 };
 /* counts.c: stored counts, added up over threads, ranks and runs. */
 typedef struct call_target {
     uint32_t insn;
-    const bina_function *callee; /* NULL if unknown */
+    const bina_function *callee; /* nullptr if unknown */
     uint64_t count;
 } call_target;
 
@@ -53,7 +53,7 @@ typedef struct function_counts {
 typedef struct object_counts {
     const bina_binary *binary;
     char *path;
-    function_counts **functions; /* by index; NULL for those that never ran */
+    function_counts **functions; /* by index; nullptr for those that never ran */
     uint32_t function_count;
 } object_counts;
 
@@ -75,7 +75,7 @@ void *grow(lua_State *L, void *items, size_t count, size_t size); /* makes room 
 const bina_cfg *graph(lua_State *L, const bina_function *function);
 function_counts *counts_of(lua_State *L, counts *all, const bina_function *function);
 
-object_counts *object_for(const counts *all, const bina_binary *binary); /* or NULL */
+object_counts *object_for(const counts *all, const bina_binary *binary); /* or nullptr */
 
 int record_run(lua_State *L);
 int open_run(lua_State *L);
@@ -92,14 +92,14 @@ loop_counts count_loop(const function_counts *f, const bina_loop *loop);
 
 typedef struct call_count {
     const bina_call *call;
-    const bina_function *callee; /* NULL if unknown */
+    const bina_function *callee; /* nullptr if unknown */
     const char *name;            /* likewise */
     uint64_t count;
 } call_count;
 
 typedef struct data_use {
     uint64_t address, size; /* of the symbol, or of the access */
-    const char *name;       /* NULL without a symbol */
+    const char *name;       /* nullptr without a symbol */
     uint64_t reads, writes;
     uint64_t references; /* its address was taken: what went through the pointer is not known */
     bool through_slot;   /* the address is that of its GOT slot */

@@ -21,7 +21,7 @@ static int free_recording(lua_State *L) {
     free(r->branches.at);
     free(r->addresses);
     free(r->profile);
-    *r = (recording){0};
+    *r = (recording){};
     return 0;
 }
 
@@ -42,16 +42,16 @@ static int push_result(lua_State *L, const recording *r, const bina_error *error
     return 2;
 }
 
-static void plan_counters(bina_plan *plan, void *flags) { bina_count_flow(plan, NULL, *(const unsigned *)flags); }
+static void plan_counters(bina_plan *plan, void *flags) { bina_count_flow(plan, nullptr, *(const unsigned *)flags); }
 
 /* record(command, program, only, no_debug, counts_only) gives the recording and its outcome, or nil and why. */
 int record_run(lua_State *L) {
     lua_Integer words = luaL_len(L, 1);
-    const char *program = luaL_checkstring(L, 2), *only = luaL_optstring(L, 3, NULL);
+    const char *program = luaL_checkstring(L, 2), *only = luaL_optstring(L, 3, nullptr);
     const bool no_debug = lua_toboolean(L, 4), counts_only = lua_toboolean(L, 5);
     const char **command = lua_newuserdatauv(L, (size_t)(words + 1) * sizeof *command, 0);
     for (lua_Integer i = 0; i <= words; i++, lua_pop(L, 1))
-        command[i] = lua_geti(L, 1, i + 1) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
+        command[i] = lua_geti(L, 1, i + 1) == LUA_TSTRING ? lua_tostring(L, -1) : nullptr;
     recording *r = new_recording(L);
     const bina_consumer predictor = predictor_consumer(&r->branches);
     unsigned flags = counts_only ? 0 : BINA_PROFILE_TRIPS | BINA_PROFILE_TARGETS;
@@ -59,7 +59,7 @@ int record_run(lua_State *L) {
                                       .program = program,
                                       .only = only,
                                       .open_flags = no_debug ? BINA_NO_DEBUG : 0,
-                                      .trace = counts_only ? NULL : &(bina_trace){.bursts = true},
+                                      .trace = counts_only ? nullptr : &(bina_trace){.bursts = true},
                                       .plan = plan_counters,
                                       .key = counts_only ? "counts" : "profile",
                                       .data = &flags,
@@ -76,7 +76,7 @@ int open_run(lua_State *L) {
     const char *prefix = luaL_checkstring(L, 1);
     recording *r = new_recording(L);
     bina_error error;
-    r->run = bina_run_open(prefix, NULL, &error);
+    r->run = bina_run_open(prefix, nullptr, &error);
     return push_result(L, r, &error);
 }
 
@@ -114,7 +114,7 @@ static void put_trips(luaL_Buffer *out, const bina_object *object, const bina_th
     uint32_t first = bina_find_counters(object, BINA_COUNTERS_TRIPS, header);
     for (uint32_t bucket = 0; first != BINA_NONE && bucket < BUCKETS; bucket++) {
         uint32_t counter = first + BINA_TRIP_BUCKETS + bucket;
-        uint64_t entries = bina_counter(object, NULL, counter) ? bina_counter(object, thread, counter) : 0;
+        uint64_t entries = bina_counter(object, nullptr, counter) ? bina_counter(object, thread, counter) : 0;
         if (entries) put(out, (entry){ENTRY_TRIPS, header - loop->cfg->function->address, bucket, 0, entries});
     }
 }
@@ -138,7 +138,7 @@ static size_t put_thread(luaL_Buffer *out, recording *r, const bina_object *obje
         const bina_function *function = bina_function_at(binary, r->addresses[i]);
         free(r->profile);
         r->profile =
-            function && function->address == r->addresses[i] ? bina_run_profile(object, thread, function) : NULL;
+            function && function->address == r->addresses[i] ? bina_run_profile(object, thread, function) : nullptr;
         lost += !r->profile;
         if (!r->profile) continue;
         const bina_cfg *cfg = graph(out->L, function);
@@ -187,7 +187,7 @@ static int object_ran(lua_State *L) {
     const bina_object *object;
     size_t count;
     check_recording(L, &object);
-    free(bina_run_functions(object, NULL, &count));
+    free(bina_run_functions(object, nullptr, &count));
     lua_pushboolean(L, count > 0);
     return 1;
 }
@@ -196,7 +196,7 @@ static int object_ran(lua_State *L) {
 static int is_current(lua_State *L) {
     const bina_object *object;
     check_recording(L, &object);
-    lua_pushboolean(L, bina_object_binary(object) != NULL);
+    lua_pushboolean(L, bina_object_binary(object) != nullptr);
     return 1;
 }
 
@@ -219,7 +219,7 @@ static int encode(lua_State *L) {
     const bina_outcome *outcome = bina_run_outcome(r->run);
     size_t count, lost = 0;
     free(r->addresses);
-    r->addresses = bina_run_functions(object, NULL, &count);
+    r->addresses = bina_run_functions(object, nullptr, &count);
     bina_parallel(count, analyse, &(batch){binary, r->addresses});
     luaL_Buffer out;
     luaL_buffinit(L, &out);
@@ -234,7 +234,7 @@ static int encode(lua_State *L) {
 
 void define_run_type(lua_State *L) {
     static const luaL_Reg methods[] = {{"ran", object_ran},      {"is_current", is_current},  {"encode", encode},
-                                       {"__gc", free_recording}, {"__close", free_recording}, {0}};
+                                       {"__gc", free_recording}, {"__close", free_recording}, {}};
     luaL_newmetatable(L, RUN_TYPE);
     luaL_setfuncs(L, methods, 0);
     lua_pushvalue(L, -1);

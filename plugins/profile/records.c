@@ -5,7 +5,7 @@
 
 static void put_count(bina_ctx *ctx, const char *key, uint64_t count) {
     if (count == BINA_UNKNOWN_COUNT)
-        bina_put_text(ctx, key, NULL);
+        bina_put_text(ctx, key, nullptr);
     else
         bina_put_integer(ctx, key, (int64_t)count);
 }
@@ -23,7 +23,7 @@ static void put_instructions(bina_ctx *ctx, const counts *all, uint64_t instruct
 static void put_flow(bina_ctx *ctx, const function_counts *f, const bina_cfg *cfg) {
     bina_put_list(ctx, "blocks");
     for (const bina_block *block = cfg->blocks; block < cfg->blocks + cfg->block_count; block++) {
-        bina_put_object(ctx, NULL);
+        bina_put_object(ctx, nullptr);
         bina_put_address(ctx, "address", block->address);
         put_count(ctx, "count", f->insns[block->first_insn]);
         bina_put_close(ctx);
@@ -31,7 +31,7 @@ static void put_flow(bina_ctx *ctx, const function_counts *f, const bina_cfg *cf
     bina_put_close(ctx);
     bina_put_list(ctx, "edges");
     for (uint32_t i = 0; i < cfg->edge_count; i++) {
-        bina_put_object(ctx, NULL);
+        bina_put_object(ctx, nullptr);
         bina_put_address(ctx, "from", cfg->blocks[cfg->edges[i].from].address);
         bina_put_address(ctx, "to", cfg->blocks[cfg->edges[i].to].address);
         put_count(ctx, "count", f->edges[i]);
@@ -43,7 +43,7 @@ static void put_flow(bina_ctx *ctx, const function_counts *f, const bina_cfg *cf
 static void put_data(bina_ctx *ctx, const data_use *uses, size_t count) {
     bina_put_list(ctx, "data");
     for (const data_use *use = uses; use < uses + count; use++) {
-        bina_put_object(ctx, NULL);
+        bina_put_object(ctx, nullptr);
         bina_put_text(ctx, "name", use->name);
         bina_put_address(ctx, "address", use->address);
         put_count(ctx, "size", use->size);
@@ -59,7 +59,7 @@ static void emit_calls(lua_State *L, bina_ctx *ctx, counts *all, const function_
     size_t count;
     const bina_cfg *cfg = graph(L, f->function);
     for (const call_count *call = count_calls(L, all, f, &count); count--; call++) {
-        const char *object = call->callee ? object_for(all, call->callee->binary)->path : NULL;
+        const char *object = call->callee ? object_for(all, call->callee->binary)->path : nullptr;
         bina_begin(ctx, "calls");
         bina_put_text(ctx, "caller", f->function->name);
         bina_put_text(ctx, "callee", call->name);
@@ -71,7 +71,7 @@ static void emit_calls(lua_State *L, bina_ctx *ctx, counts *all, const function_
         if (call->callee)
             bina_put_address(ctx, "to", call->callee->address);
         else
-            bina_put_text(ctx, "to", NULL);
+            bina_put_text(ctx, "to", nullptr);
         bina_put_text(ctx, "callee_object", object);
         bina_end(ctx);
     }
@@ -82,7 +82,7 @@ int emit_function(lua_State *L) {
     counts *all = luaL_checkudata(L, 1, COUNTS_TYPE);
     bina_ctx *ctx = bina_check_ctx(L, 2);
     const function_counts *f = counts_of(L, all, bina_check_function(L, 3));
-    const bina_location location = lua_toboolean(L, 4) ? bina_function_location(f->function) : (bina_location){0};
+    const bina_location location = lua_toboolean(L, 4) ? bina_function_location(f->function) : (bina_location){};
     const bina_cfg *cfg = graph(L, f->function);
     size_t use_count;
     const data_use *uses = count_data(L, f, &use_count);
@@ -105,7 +105,7 @@ static void put_histogram(bina_ctx *ctx, const uint64_t *buckets) {
     bina_put_list(ctx, "histogram");
     for (unsigned k = 0; k < BUCKETS; k++) {
         if (!buckets[k]) continue;
-        bina_put_object(ctx, NULL);
+        bina_put_object(ctx, nullptr);
         put_count(ctx, "low", 1ull << k);
         put_count(ctx, "high", (2ull << k) - 1);
         put_count(ctx, "entries", buckets[k]);
@@ -139,7 +139,7 @@ int emit_loop(lua_State *L) {
     bina_put_text(ctx, "function", f->function->name);
     bina_put_text(ctx, "object", f->object);
     bina_put_address(ctx, "header", loop->cfg->blocks[loop->header].address);
-    put_location(ctx, with_source ? bina_loop_location(loop) : (bina_location){0});
+    put_location(ctx, with_source ? bina_loop_location(loop) : (bina_location){});
     put_count(ctx, "depth", loop->depth);
     bina_put_boolean(ctx, "innermost", !loop->nested);
     put_count(ctx, "entries", totals.entries);

@@ -26,7 +26,7 @@ static int pack(lua_State *L) {
 }
 
 BINA_EXPORT int luaopen_report_native(lua_State *L) {
-    static const luaL_Reg functions[] = {{"pack", pack}, {0}};
+    static const luaL_Reg functions[] = {{"pack", pack}, {}};
     luaL_newlib(L, functions);
     return 1;
 }

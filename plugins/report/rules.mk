@@ -5,7 +5,7 @@ PACKAGES := $(PAGE)/node_modules/.package-lock.json
 $(BUILD)/plugins/report/native.so: PLUGIN_LIBS += -lz
 
 $(PACKAGES): $(PAGE)/package-lock.json
-	cd $(PAGE) && npm ci --silent --ignore-scripts --no-audit --no-fund --fetch-retries=1 --fetch-retry-mintimeout=1000 \
+	cd $(PAGE) && npm ci --silent --engine-strict --ignore-scripts --no-audit --no-fund --fetch-retries=1 --fetch-retry-mintimeout=1000 \
 	    || echo "npm cannot fetch the packages of the browser report, so bina is built without it" >&2
 
 ifneq ($(wildcard $(PAGE)/bundled),)

@@ -13,7 +13,7 @@ static bina_sampler *check_open(lua_State *L) {
 
 static int release(lua_State *L) {
     bina_sampler_free(*check(L));
-    *check(L) = NULL;
+    *check(L) = nullptr;
     return 0;
 }
 
@@ -44,7 +44,7 @@ static int run(lua_State *L) {
     int count = (int)luaL_len(L, 3);
     const char **words = lua_newuserdatauv(L, ((size_t)count + 1) * sizeof *words, 0);
     luaL_checkstack(L, count + 2, "too many arguments");
-    for (int i = 0; i <= count; i++) words[i] = lua_geti(L, 3, i + 1) == LUA_TNIL ? NULL : luaL_checkstring(L, -1);
+    for (int i = 0; i <= count; i++) words[i] = lua_geti(L, 3, i + 1) == LUA_TNIL ? nullptr : luaL_checkstring(L, -1);
     options.command = words;
     bina_error error;
     bina_run *done = bina_run_program(&options, &error);
@@ -120,8 +120,8 @@ static int address_of_offset(lua_State *L) {
 }
 
 BINA_EXPORT int luaopen_sample_native(lua_State *L) {
-    static const luaL_Reg methods[] = {{"run", run}, {"finish", finish}, {"__gc", release}, {"__close", release}, {0}};
-    static const luaL_Reg functions[] = {{"new", new_sampler}, {"address_of_offset", address_of_offset}, {0}};
+    static const luaL_Reg methods[] = {{"run", run}, {"finish", finish}, {"__gc", release}, {"__close", release}, {}};
+    static const luaL_Reg functions[] = {{"new", new_sampler}, {"address_of_offset", address_of_offset}, {}};
     luaL_newmetatable(L, SAMPLER_TYPE);
     luaL_setfuncs(L, methods, 0);
     lua_pushvalue(L, -1);

@@ -49,7 +49,15 @@ local function try(program, flags, case)
   local first = loop.delinquent[1] or { text = "", line = 1 }
   local line = assert(bina.source.lines("test/fixtures/decan/kernels.c"))[first.line]
   local is_right = loop.bound == case.bound and first.text:find(case.blamed or "%(") and line:find(case.line or "")
-  print(("%s %s: %s, %s: %s"):format(case[1], flags, loop.bound or loop.withheld, first.text, is_right and "right" or "WRONG"))
+  print(
+    ("%s %s: %s, %s: %s"):format(
+      case[1],
+      flags,
+      loop.bound or loop.withheld,
+      first.text,
+      is_right and "right" or "WRONG"
+    )
+  )
   local own = own_cycles(program, case[1], case.small) * elements_per_iteration(program, loop.header)
   local in_l1 = loop.variants.DL1.cycles
   bench.report(("  DL1 %.2f cycles, on small data %.2f: error"):format(in_l1, own), math.abs(in_l1 / own - 1), 0.15)

@@ -27,7 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     bina_error error;
     int fd = memfd_create("input", 0);
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    bina_binary *binary = write(fd, data, size) == (ssize_t)size ? bina_open(path, BINA_NO_DEBUG, &error) : NULL;
+    bina_binary *binary = write(fd, data, size) == (ssize_t)size ? bina_open(path, BINA_NO_DEBUG, &error) : nullptr;
     for (uint32_t i = 0; binary && i < binary->function_count; i++) analyse(&binary->functions[i]);
     bina_close(binary);
     close(fd);

@@ -6,7 +6,7 @@ FUZZ := $(BUILD)/fuzz
 
 .PHONY: fuzz
 fuzz: $(FUZZ)/seeds
-	@$(MAKE) -s CC=clang BUILD=$(FUZZ) CFLAGS="$(FUZZ_FLAGS)" $(FUZZ)/binary_fuzz
+	@$(MAKE) -s CC=clang-22 BUILD=$(FUZZ) CFLAGS="$(FUZZ_FLAGS)" $(FUZZ)/binary_fuzz
 	@mkdir -p $(FUZZ)/found
 	cd $(FUZZ) && ./binary_fuzz -seed=1 -runs=$(FUZZ_RUNS) -timeout=20 -verbosity=0 -print_funcs=0 -print_final_stats=1 found seeds
 

@@ -69,7 +69,10 @@ describe("a variant", function()
       listing(KERNELS, "divide", "no_add", "--rules", rules, "--write", support.path("varied"))
     )
     assert.equal("2\n", support.run({ support.path("varied"), "divide", "1", "1" }).out)
-    assert.matches("it has REF, DL1", support.cli({ "-m", "decan", "-f", "divide", "--variant", "ABSENT", KERNELS }).err)
+    assert.matches(
+      "it has REF, DL1",
+      support.cli({ "-m", "decan", "-f", "divide", "--variant", "ABSENT", KERNELS }).err
+    )
   end)
 end)
 
@@ -149,7 +152,8 @@ describe("the verdict", function()
     sample.timings = { { outcome = "timed" } }
     for i, name in ipairs({ "REF", "LS", "FP", "DL1", "CTRL", "NO_DIV", "NO_RED", "FTZ" }) do
       local ticks = times[name] or 10000
-      stored.variants[i], sample.timings[i + 1] = { name = name }, { outcome = "timed", best = ticks, median = ticks, burst = 0 }
+      stored.variants[i], sample.timings[i + 1] =
+        { name = name }, { outcome = "timed", best = ticks, median = ticks, burst = 0 }
     end
     local record = {}
     verdict.fill(record, stored)

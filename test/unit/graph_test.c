@@ -24,7 +24,7 @@ static void make_sample(sample *self, uint64_t seed) {
         self->successors[from] |= NODE(arcs[i].to);
     }
     if (next_random(&seed) % 4 == 0) self->roots |= NODE(next_random(&seed) % self->count);
-    index_vec roots = {0};
+    index_vec roots = {};
     for (uint32_t i = 0; i < self->count; i++)
         if (self->roots & NODE(i)) PUSH(&self->memory, roots, i);
     self->search = graph_search(&self->memory, self->count, arcs, arc_count, &roots);
@@ -45,7 +45,7 @@ static void dominators_cut_off_what_they_dominate(void **state) {
         sample self;
         make_sample(&self, seed);
         const uint32_t *idoms = graph_dominators(&self.search);
-        uint64_t reached = reach(&self, self.roots, UINT64_MAX), dominated[MAX_NODES] = {0};
+        uint64_t reached = reach(&self, self.roots, UINT64_MAX), dominated[MAX_NODES] = {};
         for (uint32_t node = 0; node < self.count; node++)
             for (uint32_t above = idoms[node]; above != BINA_NONE; above = idoms[above]) dominated[above] |= NODE(node);
         for (uint32_t node = 0; node < self.count; node++)
@@ -100,8 +100,8 @@ static void loops_are_nested_strongly_connected_regions(void **state) {
     assert_true(total > GRAPHS / 4);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {cmocka_unit_test(dominators_cut_off_what_they_dominate),
                                        cmocka_unit_test(loops_are_nested_strongly_connected_regions)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

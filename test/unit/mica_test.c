@@ -46,8 +46,8 @@ static row analyse(const settings *with) {
         ilp_run(ilp, &part), ppm_run(ppm, &part), registers_run(registers, &part), memory_run(memory, &part);
         part.step_count = part.access_count = part.branch_count = 0;
     }
-    row found = {0};
-    map ever[4] = {{0}};
+    row found = {};
+    map ever[4] = {{}};
     ilp_finish(ilp, &found), ppm_finish(ppm, &found), registers_finish(registers, &found);
     for (const piece *each = pieces; each < next; each++) registers_count(each, &found);
     memory_finish(memory, &found, ever);
@@ -97,7 +97,7 @@ static uint64_t last_block(const memory_access *of) { return (of->address - BASE
 
 static uint64_t naive_cycles(unsigned window) {
     static uint64_t queue[LENGTH];
-    uint64_t clock = 0, registers[NAMES] = {0}, blocks[BLOCKS] = {0};
+    uint64_t clock = 0, registers[NAMES] = {}, blocks[BLOCKS] = {};
     for (unsigned i = 0, front = 0; i < LENGTH; i++) {
         const sample *each = &stream[i];
         uint64_t time = clock;
@@ -116,11 +116,11 @@ static uint64_t naive_cycles(unsigned window) {
 
 static uint64_t naive_mispredictions(int length, bool own_history, bool own_tables) {
     static int8_t tables[IDS][13][1 << 12];
-    uint64_t wrong = 0, histories[IDS] = {0};
+    uint64_t wrong = 0, histories[IDS] = {};
     memset(tables, own_tables ? -1 : 0, sizeof tables);
     for (const sample *each = stream; each < stream + LENGTH; each++) {
         uint64_t *history = &histories[own_history ? each->branch.id : 0];
-        int8_t(*own)[1 << 12] = tables[own_tables ? each->branch.id : 0];
+        int8_t (*own)[1 << 12] = tables[own_tables ? each->branch.id : 0];
         int order = length, vote = each->branch.taken ? 1 : -1;
         while (order && !own[order][*history % (1U << order)]) order--;
         wrong += (own[order][*history % (1U << order)] > 0) != each->branch.taken;
@@ -134,7 +134,7 @@ static uint64_t naive_mispredictions(int length, bool own_history, bool own_tabl
 }
 
 static void naive_registers(row *into) {
-    uint64_t written[NAMES] = {0}, uses[NAMES] = {0};
+    uint64_t written[NAMES] = {}, uses[NAMES] = {};
     for (uint64_t now = 1; now <= LENGTH; now++) {
         const instruction *insn = &stream[now - 1].insn;
         into->reg.operands += insn->operand_count;
@@ -150,8 +150,8 @@ static void naive_registers(row *into) {
 
 static void naive_memory(row *into) {
     static const uint64_t limits[] = {0, 8, 64, 512, 4096, 32768, 262144};
-    uint64_t last[2][IDS + 1] = {{0}};
-    bool blocks[BLOCKS] = {0}, pages[BLOCKS / 64 + 1] = {0};
+    uint64_t last[2][IDS + 1] = {{}};
+    bool blocks[BLOCKS] = {}, pages[BLOCKS / 64 + 1] = {};
     for (const sample *each = stream; each < stream + LENGTH; each++) {
         const memory_access *of = &each->access;
         for (int i = 0; i < 4; i++) {
@@ -173,7 +173,7 @@ static void naive_memory(row *into) {
 static void each_analysis_equals_its_definition(void **state) {
     for (uint64_t seed = 0; seed < 12; seed++) {
         settings with = {~0U, 6, 12, {1 + (uint32_t)seed, 20, 64, 1000}};
-        row naive = {0};
+        row naive = {};
         randomize(seed);
         row found = analyse(&with);
         for (int i = 0; i < WINDOWS; i++) assert_int_equal(found.cycles[i], naive_cycles(with.windows[i]));
@@ -187,8 +187,8 @@ static void each_analysis_equals_its_definition(void **state) {
     }
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_published_vector_matches),
                                        cmocka_unit_test(each_analysis_equals_its_definition)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

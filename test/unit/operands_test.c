@@ -14,12 +14,12 @@ enum { LONGEST = 15, CANDIDATES = 400000, RUNS_PER_MNEMONIC = 24, MEMORY = 1024,
 typedef struct machine {
     uint64_t general[16], flags, unused[3];
     uint64_t vectors[16][4];
-    _Alignas(64) uint8_t memory[MEMORY];
+    alignas(64) uint8_t memory[MEMORY];
 } machine;
 
 machine under_test;
 uint8_t *code_under_test;
-void run_code(void);
+void run_code();
 
 __asm__(".text\n"
         "run_code:\n"
@@ -169,10 +169,10 @@ static void check_reads(const bina_op *op, uint64_t undefined, const machine *be
 static void instructions_read_and_write_what_they_claim(void **state) {
     static unsigned runs[ZYDIS_MNEMONIC_MAX_VALUE + 1];
     if (!__builtin_cpu_supports("avx")) skip();
-    code_under_test = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    code_under_test = mmap(nullptr, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_true(code_under_test != MAP_FAILED);
     for (const int *each = (int[]){SIGILL, SIGFPE, SIGSEGV, SIGBUS, 0}; *each; each++)
-        sigaction(*each, &(struct sigaction){.sa_handler = leave_fault}, NULL);
+        sigaction(*each, &(struct sigaction){.sa_handler = leave_fault}, nullptr);
     uint64_t seed = 2;
     unsigned mnemonics = 0;
     for (int i = 0; i < 2 * CANDIDATES; i++) {
@@ -195,8 +195,8 @@ static void instructions_read_and_write_what_they_claim(void **state) {
     assert_true(mnemonics > 600);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_memo_agrees_with_zydis),
                                        cmocka_unit_test(instructions_read_and_write_what_they_claim)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

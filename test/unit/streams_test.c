@@ -8,8 +8,8 @@
 enum { KEYS = 500, LINES = 3000 };
 
 static void the_map_holds_what_an_array_does(void **state) {
-    map table = {0};
-    uint64_t seed = 1, values[KEYS] = {0};
+    map table = {};
+    uint64_t seed = 1, values[KEYS] = {};
     for (int i = 0; i < 200000; i++) {
         uint64_t key = next_random(&seed) % KEYS;
         map_entry *entry = map_find(&table, key << 12);
@@ -44,9 +44,9 @@ static void a_long_cycle_has_its_length_for_distance(void **state) {
     reuse_free(&fast);
 }
 
-int main(void) {
+int main() {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_map_holds_what_an_array_does),
                                        cmocka_unit_test(distances_are_places_in_a_stack),
                                        cmocka_unit_test(a_long_cycle_has_its_length_for_distance)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

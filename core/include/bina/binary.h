@@ -20,7 +20,7 @@ typedef struct bina_range {
 typedef struct bina_section {
     const char *name;
     uint64_t address, size;
-    const uint8_t *bytes; /* NULL for .bss */
+    const uint8_t *bytes; /* nullptr for .bss */
     bool executable, writable;
     bool stubs; /* holds PLT entries */
 } bina_section;
@@ -62,9 +62,9 @@ struct bina_binary {
     bina_binary_kind kind;
     bool position_independent;
     bool has_symbols;        /* beyond the exported ones */
-    const char *build_id;    /* in hexadecimal, or NULL */
-    const char *soname;      /* or NULL */
-    const char *interpreter; /* NULL in a static program */
+    const char *build_id;    /* in hexadecimal, or nullptr */
+    const char *soname;      /* or nullptr */
+    const char *interpreter; /* nullptr in a static program */
     uint64_t entry;
     const bina_section *sections;   /* those that are loaded; these three arrays are sorted by address */
     const bina_symbol *symbols;     /* of several at one address, the best name comes first */
@@ -74,11 +74,11 @@ struct bina_binary {
 
 enum bina_open_flags { BINA_NO_DEBUG = 1 /* read no debug information, and no separate debug file */ };
 
-/* Lists the functions, and analyses none until it is asked for. NULL with `error` set on failure. */
+/* Lists the functions, and analyses none until it is asked for. nullptr with `error` set on failure. */
 bina_binary *bina_open(const char *path, unsigned flags, bina_error *error);
 void bina_close(bina_binary *binary);
 
-/* These give what holds the address, or NULL. A symbol without a size holds its own address alone. */
+/* These give what holds the address, or nullptr. A symbol without a size holds its own address alone. */
 const bina_section *bina_section_at(const bina_binary *binary, uint64_t address);
 const bina_symbol *bina_symbol_at(const bina_binary *binary, uint64_t address);
 const bina_function *bina_function_at(const bina_binary *binary, uint64_t address);
@@ -86,10 +86,10 @@ const bina_function *bina_function_at(const bina_binary *binary, uint64_t addres
 /* By any of its symbols; of several functions with one name, the first. */
 const bina_function *bina_function_named(const bina_binary *binary, const char *name);
 
-/* The name of the symbol whose address the loader puts in the GOT slot at `address`, or NULL. */
+/* The name of the symbol whose address the loader puts in the GOT slot at `address`, or nullptr. */
 const char *bina_slot_name(const bina_binary *binary, uint64_t address);
 
-/* The file's bytes at an address, and how many follow in the section; NULL where it has none. */
+/* The file's bytes at an address, and how many follow in the section; nullptr where it has none. */
 const uint8_t *bina_bytes(const bina_binary *binary, uint64_t address, size_t *available);
 bool bina_decode_at(const bina_binary *binary, uint64_t address, bina_op *op);
 
@@ -165,8 +165,8 @@ typedef enum bina_call_kind {
 
 /* A call, or a jump out of the function. */
 typedef struct bina_call {
-    const bina_function *callee; /* NULL if unknown or in another object; for an IFUNC, its resolver */
-    const char *name;            /* NULL if unknown */
+    const bina_function *callee; /* nullptr if unknown or in another object; for an IFUNC, its resolver */
+    const char *name;            /* nullptr if unknown */
     uint64_t target;             /* where a direct one goes, which may be inside the callee; or the GOT slot */
     uint32_t insn;
     uint8_t kind;
@@ -197,7 +197,7 @@ struct bina_cfg {
     uint32_t flags; /* those of all blocks together */
 };
 
-/* Analyses the function on first use. NULL if memory runs out. */
+/* Analyses the function on first use. nullptr if memory runs out. */
 const bina_cfg *bina_cfg_of(const bina_function *function);
 
 /* Frees the graph and all that was derived from it, to keep a pass over a huge binary small. Pointers into it die, and
@@ -210,7 +210,7 @@ uint32_t bina_block_at(const bina_cfg *cfg, uint64_t address);
 
 bool bina_dominates(const bina_cfg *cfg, uint32_t above, uint32_t below);
 
-/* Each block's immediate post-dominator, or BINA_NONE. NULL if memory runs out. */
+/* Each block's immediate post-dominator, or BINA_NONE. nullptr if memory runs out. */
 const uint32_t *bina_post_dominators(const bina_cfg *cfg);
 
 static inline bool bina_loop_has(const bina_loop *loop, uint32_t block) {
@@ -223,7 +223,7 @@ size_t bina_loop_id(const bina_loop *loop, char *text, size_t capacity);
 
 /* Calls work(0, data) to work(count - 1, data) on up to bina_threads() threads, and returns when all are done. */
 void bina_parallel(size_t count, void (*work)(size_t index, void *data), void *data);
-unsigned bina_threads(void);
+unsigned bina_threads();
 void bina_set_threads(unsigned count); /* 0, the default: one for each processor that bina may use */
 
 #pragma GCC visibility pop

@@ -14,7 +14,7 @@
 /* A file that was loaded. It lives as long as the run. */
 typedef struct bina_object {
     const char *path; /* the original's */
-    const char *left; /* why it runs unchanged, or NULL if it was rewritten */
+    const char *left; /* why it runs unchanged, or nullptr if it was rewritten */
     uint32_t index;   /* in the order of first sight */
     bool main;        /* some process ran it as its program */
     bina_coverage coverage;
@@ -22,7 +22,7 @@ typedef struct bina_object {
 
 /* One address space: fork and exec each make a new one. */
 typedef struct bina_process {
-    const struct bina_process *parent; /* whose memory it copied by fork, or NULL */
+    const struct bina_process *parent; /* whose memory it copied by fork, or nullptr */
     uint32_t index;
     int pid;
 } bina_process;
@@ -34,11 +34,12 @@ typedef struct bina_thread {
     uint64_t stack_low, stack_high;
 } bina_thread;
 
-/* The object that holds an address of a process, or NULL. `address` becomes the link-time address, and for moved code
- * that of the original instruction. Any thread may ask. */
+/* The object that holds an address of a process, or nullptr. `address` becomes the link-time address, and for moved
+ * code that of the original instruction. Any thread may ask. */
 const bina_object *bina_locate(const bina_process *process, uint64_t *address);
 
-/* The original file, opened on first use by any thread and closed with the run. NULL if it is gone or has changed. */
+/* The original file, opened on first use by any thread and closed with the run. nullptr if it is gone or has changed.
+ */
 bina_binary *bina_object_binary(const bina_object *object);
 
 typedef enum bina_site_kind {
@@ -113,7 +114,7 @@ typedef struct bina_event {
     unsigned count;
 } bina_event;
 
-const bina_site *bina_make_site(const bina_batch *batch, const uint64_t *word); /* NULL if the stream is damaged */
+const bina_site *bina_make_site(const bina_batch *batch, const uint64_t *word); /* nullptr if the stream is damaged */
 
 static inline bina_event bina_events(const bina_batch *batch) { return (bina_event){.values = batch->words}; }
 
@@ -127,7 +128,7 @@ static inline bool bina_next_event(const bina_batch *batch, bina_event *event) {
     event->values = word + 1;
     event->count = *word & 63;
     event->site = __atomic_load_n(&batch->sites[(uint32_t)*word << 1 >> 7], __ATOMIC_ACQUIRE);
-    return __builtin_expect(event->site != NULL, 1) || (event->site = bina_make_site(batch, word));
+    return __builtin_expect(event->site != nullptr, 1) || (event->site = bina_make_site(batch, word));
 }
 
 /* For a consumer that keeps a small table of the sites that it has met, and so need not look each one up: a key that is
@@ -152,7 +153,7 @@ unsigned bina_spans(const bina_event *event, bina_span spans[BINA_MAX_SPANS]);
 /* Quicker, for a BINA_SITE_VECTOR event: the addresses of its active lanes. */
 unsigned bina_lanes(const bina_event *event, uint64_t addresses[BINA_MAX_SPANS]);
 
-/* Any hook may be NULL. The hooks for one thread of the program are called one at a time and in order; those for
+/* Any hook may be nullptr. The hooks for one thread of the program are called one at a time and in order; those for
  * different threads at the same time, unless the run is `serial`. `load` comes before any event of that object, and
  * at any moment for the others. */
 typedef struct bina_consumer {

@@ -1,5 +1,5 @@
 /* Data flow: liveness, and how values and addresses move through loops. A result is computed on first use and lives as
- * long as its graph. Functions that return a pointer return NULL if memory runs out. */
+ * long as its graph. Functions that return a pointer return nullptr if memory runs out. */
 #ifndef BINA_FLOW_H
 #define BINA_FLOW_H
 

@@ -2,7 +2,6 @@
 #ifndef BINA_INSN_H
 #define BINA_INSN_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,7 +14,7 @@ typedef uint8_t bina_reg;
 typedef uint64_t bina_regs; /* a set: bit N is register N */
 
 enum { BINA_REG_COUNT = 64, BINA_NO_REG = 0xff, BINA_MAX_OPERANDS = 10 };
-#define BINA_REG(reg) ((unsigned)(reg) < BINA_REG_COUNT ? (bina_regs)1 << ((reg)&63) : 0)
+#define BINA_REG(reg) ((unsigned)(reg) < BINA_REG_COUNT ? (bina_regs)1 << ((reg) & 63) : 0)
 
 /* What crosses a call or a return. */
 typedef struct bina_convention {
@@ -155,7 +154,7 @@ typedef struct bina_op {
 
 typedef enum bina_syntax { BINA_ATT, BINA_INTEL } bina_syntax;
 
-/* NULL for an unknown name. */
+/* nullptr for an unknown name. */
 const bina_isa *bina_isa_named(const char *name);
 
 /* Decodes the first of `size` bytes, which lie at `address`. Where they are no instruction it returns false, and

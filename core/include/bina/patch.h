@@ -9,13 +9,13 @@
 
 typedef struct bina_plan bina_plan;
 
-/* The binary must stay open as long as the plan lives. NULL if memory runs out. */
+/* The binary must stay open as long as the plan lives. nullptr if memory runs out. */
 bina_plan *bina_plan_new(bina_binary *binary);
 void bina_plan_free(bina_plan *plan);
 bina_binary *bina_plan_binary(const bina_plan *plan);
 
 /* The calls that add to a plan return false if they cannot. The first cause stays with the plan, which then neither
- * runs nor is written, so a caller may leave all checks to that step. NULL while there is none. */
+ * runs nor is written, so a caller may leave all checks to that step. nullptr while there is none. */
 const char *bina_plan_error(const bina_plan *plan);
 
 typedef enum bina_point_kind {
@@ -105,7 +105,7 @@ uint32_t bina_count_trips(bina_plan *plan, const bina_loop *loop);
 /* Counts where an indirect call or jump goes, for bina_run_targets. */
 bool bina_count_targets(bina_plan *plan, const bina_function *function, uint32_t insn);
 
-/* Places few counters from which bina_run_profile gets every block's and edge's count: in one function, or with NULL
+/* Places few counters from which bina_run_profile gets every block's and edge's count: in one function, or with nullptr
  * in all. */
 enum bina_profile_flags { BINA_PROFILE_TRIPS = 1 /* of each loop with one entry */, BINA_PROFILE_TARGETS = 2 };
 bool bina_count_flow(bina_plan *plan, const bina_function *function, unsigned flags);
@@ -135,7 +135,7 @@ typedef struct bina_trace {
     bool addresses;             /* of every access */
     bool times;                 /* around each atomic instruction and system call, and after each spin wait */
     bool bursts;                /* version 1 is traced, and version 0 is not */
-    const char *const *watched; /* names of functions whose arguments and results are recorded; ends with NULL */
+    const char *const *watched; /* names of functions whose arguments and results are recorded; ends with nullptr */
     bool skips_stack; /* no addresses of accesses at a fixed offset from the stack pointer, but for a call's */
     bool skips_empty; /* no events for instructions that access no memory */
 } bina_trace;

@@ -11,7 +11,7 @@ typedef struct bina_run bina_run;
 
 /* Zero is the default of each field. */
 typedef struct bina_run_options {
-    const char *const *command; /* ends with NULL */
+    const char *const *command; /* ends with nullptr */
     const char *program;        /* the file to start; by default command[0], looked up in PATH */
     const char *only;           /* probe only the objects whose file name matches this glob, or "@(ONE|OTHER)" */
     bool unchanged;             /* rewrite nothing: just run it, as for sampling */
@@ -22,7 +22,7 @@ typedef struct bina_run_options {
     const bina_trace *trace;
     void (*plan)(bina_plan *plan, void *data);
     const char *key;
-    bina_plan *const *plans; /* ready ones, for their own binaries; ends with NULL */
+    bina_plan *const *plans; /* ready ones, for their own binaries; ends with nullptr */
 
     /* Called with the new process, before it starts the program. */
     void (*started)(int pid, void *data);
@@ -46,7 +46,7 @@ typedef struct bina_run_options {
     size_t burst_bytes;
 } bina_run_options;
 
-/* Returns when the program has ended and all its events are consumed. NULL if it could not be started. */
+/* Returns when the program has ended and all its events are consumed. nullptr if it could not be started. */
 bina_run *bina_run_program(const bina_run_options *options, bina_error *error);
 
 /* Reads what a file from bina_plan_write left in the files PREFIX.*, such as "bina.out/1/0/profile", and feeds the
@@ -57,7 +57,7 @@ void bina_run_free(bina_run *run);
 
 typedef struct bina_outcome {
     int status;          /* the program's, or 128 plus the signal that killed it */
-    const char *partial; /* why some of the run is missing, or NULL */
+    const char *partial; /* why some of the run is missing, or nullptr */
     double seconds;      /* from its start to its end, without the time that rewriting took */
     double rewriting;    /* seconds spent on copies that the cache did not have */
     uint64_t event_bytes;
@@ -78,20 +78,20 @@ void bina_push_outcome(struct lua_State *L, const bina_run *run);
 /* The first counter with this kind and tag, or BINA_NONE. */
 uint32_t bina_find_counters(const bina_object *object, bina_counters_kind kind, uint64_t tag);
 
-/* One thread's count, or with NULL the sum over all. */
+/* One thread's count, or with nullptr the sum over all. */
 uint64_t bina_counter(const bina_object *object, const bina_thread *thread, uint32_t counter);
 
 typedef struct bina_target {
     uint64_t insn;
     const bina_thread *thread;
-    const bina_object *object; /* NULL outside every object, and for the few that found no room in the table */
+    const bina_object *object; /* nullptr outside every object, and for the few that found no room in the table */
     uint64_t address, count;
 } bina_target;
 
 /* What bina_count_targets saw in an object, sorted by instruction. */
 const bina_target *bina_run_targets(const bina_object *object, size_t *count);
 
-/* The addresses of the functions under bina_count_flow that one thread ran, or with NULL any, in order. The caller
+/* The addresses of the functions under bina_count_flow that one thread ran, or with nullptr any, in order. The caller
  * frees the array. */
 uint64_t *bina_run_functions(const bina_object *object, const bina_thread *thread, size_t *count);
 
@@ -105,7 +105,7 @@ typedef struct bina_profile {
     uint64_t *leavings; /* from each block, likewise */
 } bina_profile;
 
-/* Solves the counts of one thread, or with NULL of all. One block of memory, which the caller frees; NULL if the
+/* Solves the counts of one thread, or with nullptr of all. One block of memory, which the caller frees; nullptr if the
  * function had no bina_count_flow. */
 bina_profile *bina_run_profile(const bina_object *object, const bina_thread *thread, const bina_function *function);
 

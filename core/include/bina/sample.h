@@ -44,13 +44,13 @@ typedef struct bina_samples {
     uint32_t object_count, thread_count, stack_count;
 } bina_samples;
 
-/* NULL if memory runs out. */
+/* nullptr if memory runs out. */
 bina_sampler *bina_sampler_new(const bina_sample_options *options);
 
 /* Samples a child from its next exec on. Fits bina_run_options.started, with the sampler as `data`. */
 void bina_sampler_attach(int pid, void *sampler);
 
-/* Stops. The result lives as long as the sampler; NULL if sampling was not possible. */
+/* Stops. The result lives as long as the sampler; nullptr if sampling was not possible. */
 const bina_samples *bina_sampler_finish(bina_sampler *sampler, bina_error *error);
 
 void bina_sampler_free(bina_sampler *sampler);

@@ -9,14 +9,14 @@
 
 bool bina_has_source(const bina_binary *binary);
 
-/* Why some debug information read so far was of no use, or NULL. */
+/* Why some debug information read so far was of no use, or nullptr. */
 const char *bina_source_problem(const bina_binary *binary);
 
-/* The path of the separate debug file in use, or NULL. */
+/* The path of the separate debug file in use, or nullptr. */
 const char *bina_debug_file(const bina_binary *binary);
 
 typedef struct bina_location {
-    const char *file; /* a full path, where the compiler gave one; NULL if unknown */
+    const char *file; /* a full path, where the compiler gave one; nullptr if unknown */
     uint32_t line, column;
 } bina_location;
 
@@ -27,7 +27,7 @@ bina_location bina_location_at(const bina_binary *binary, uint64_t address);
 bina_location bina_function_location(const bina_function *function);
 
 typedef struct bina_frame {
-    const char *function; /* as the source spells it, without its scope; NULL if unknown */
+    const char *function; /* as the source spells it, without its scope; nullptr if unknown */
     bina_location location;
 } bina_frame;
 
@@ -36,7 +36,7 @@ uint32_t bina_frames_at(const bina_binary *binary, uint64_t address, bina_frame 
 
 typedef struct bina_unit {
     const char *name;     /* the main source file */
-    const char *producer; /* the compiler, and for GCC its flags; or NULL */
+    const char *producer; /* the compiler, and for GCC its flags; or nullptr */
     const char *language; /* "c", "c++", "fortran", "rust", "assembly" or "other" */
 } bina_unit;
 
@@ -60,7 +60,7 @@ typedef enum bina_type_kind {
 typedef struct bina_type bina_type;
 
 typedef struct bina_member {
-    const char *name; /* NULL for a base class or an unnamed member */
+    const char *name; /* nullptr for a base class or an unnamed member */
     uint64_t offset;
     uint64_t type;
 } bina_member;
@@ -68,14 +68,14 @@ typedef struct bina_member {
 /* Types refer to each other by a number for bina_type_of, since they form cycles. Qualifiers are left out. */
 struct bina_type {
     bina_type_kind kind;
-    const char *name; /* or NULL */
+    const char *name; /* or nullptr */
     uint64_t size;    /* 0 if only a run can tell */
     uint64_t target;  /* what a pointer points to, or an array's element */
     const bina_member *members;
     uint32_t member_count;
 };
 
-/* NULL for 0, which stands for void or unknown. */
+/* nullptr for 0, which stands for void or unknown. */
 const bina_type *bina_type_of(const bina_binary *binary, uint64_t type);
 
 /* Spells the part of a type that lies at an offset, as in "[3].velocity.x", cut to `capacity`. A pointer is taken as
@@ -102,10 +102,10 @@ typedef struct bina_variable {
 /* The local variables that have a simple place at an address, outermost scope first. Returns how many it wrote. */
 uint32_t bina_variables_at(const bina_binary *binary, uint64_t address, bina_variable *variables, uint32_t capacity);
 
-/* The global or static variable that holds a data address, or NULL. The first call reads every unit. */
+/* The global or static variable that holds a data address, or nullptr. The first call reads every unit. */
 const bina_variable *bina_static_at(const bina_binary *binary, uint64_t address);
 
-/* A C++, Rust or Fortran symbol as the source spells it, for the caller to free; NULL for any other name. */
+/* A C++, Rust or Fortran symbol as the source spells it, for the caller to free; nullptr for any other name. */
 char *bina_demangle(const char *name, bool with_parameters);
 
 #pragma GCC visibility pop

@@ -10,7 +10,7 @@
 
 typedef struct analysis {
     bina_consumer consumer;
-    void (*plan)(void *self, bina_plan *plan); /* adds probes of its own; may be NULL */
+    void (*plan)(void *self, bina_plan *plan); /* adds probes of its own; may be nullptr */
     void (*push_results)(void *self, lua_State *L, const bina_run *run);
     void (*free)(void *self);
 } analysis;
@@ -80,7 +80,7 @@ static inline bool get_boolean(lua_State *L, int index, const char *key) {
 /* The text lives as long as the table holds it. */
 static inline const char *get_text(lua_State *L, int index, const char *key) {
     lua_getfield(L, index, key);
-    const char *value = lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
+    const char *value = lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : nullptr;
     lua_pop(L, 1);
     return value;
 }

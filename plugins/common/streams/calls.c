@@ -21,7 +21,7 @@ call_roles read_roles(lua_State *L) {
                                         "wait",
                                         "parallel",
                                         "team-barrier",
-                                        NULL};
+                                        nullptr};
     call_roles roles;
     memset(roles.of, ROLE_COUNT, sizeof roles.of);
     lua_getglobal(L, "require");
@@ -30,7 +30,7 @@ call_roles read_roles(lua_State *L) {
     lua_getfield(L, -1, "roles");
     for (int tag = 0; tag < MAX_WATCHED && tag < luaL_len(L, -1); tag++, lua_pop(L, 1)) {
         lua_geti(L, -1, tag + 1);
-        roles.of[tag] = (uint8_t)luaL_checkoption(L, -1, NULL, names);
+        roles.of[tag] = (uint8_t)luaL_checkoption(L, -1, nullptr, names);
     }
     lua_pop(L, 2);
     return roles;
@@ -39,7 +39,7 @@ call_roles read_roles(lua_State *L) {
 void plan_pointers(bina_plan *plan) {
     const bina_binary *binary = bina_plan_binary(plan);
     const bina_function *function = bina_function_named(binary, "posix_memalign");
-    const bina_cfg *cfg = function ? bina_cfg_of(function) : NULL;
+    const bina_cfg *cfg = function ? bina_cfg_of(function) : nullptr;
     for (uint32_t i = 0; cfg && i < cfg->insn_count; i++) {
         bina_op op;
         bina_decode_at(binary, cfg->insns[i].address, &op);
@@ -54,7 +54,7 @@ void plan_pointers(bina_plan *plan) {
  * Direct recursion thus shows as one frame. */
 static void add_frame(calls *self, frame made) {
     while (self->frames.count && self->frames.at[self->frames.count - 1].stack <= made.stack) self->frames.count--;
-    const bina_site *top = self->frames.count ? self->frames.at[self->frames.count - 1].site : NULL;
+    const bina_site *top = self->frames.count ? self->frames.at[self->frames.count - 1].site : nullptr;
     self->frames.count -= top && top->function == made.site->function && top->object == made.site->object;
     APPEND(self->frames, made);
 }
@@ -108,12 +108,12 @@ static void note_store(calls *self, uint64_t address, uint64_t value) {
 watched_call *calls_follow(calls *self, const call_roles *roles, const bina_event *event) {
     const bina_site *site = event->site;
     watched_call *due = self->due;
-    self->due = NULL;
+    self->due = nullptr;
     if (site->kind == BINA_SITE_ENTER && site->tag < MAX_WATCHED) enter(self, roles->of[site->tag], event->values);
     if (site->kind == BINA_SITE_LEAVE) leave(self, event->values[0], event->values[1]);
     if (site->kind == BINA_SITE_RECORD && site->tag == POINTER_TAG)
         note_store(self, event->values[0], event->values[1]);
-    return site->kind == BINA_SITE_TIME ? due : NULL;
+    return site->kind == BINA_SITE_TIME ? due : nullptr;
 }
 
 bool is_runtime(const char *path) {
@@ -129,7 +129,7 @@ const bina_site *outside_caller(calls *self) {
     calls_settle(self);
     for (size_t i = self->frames.count; i--;)
         if (!is_runtime(self->frames.at[i].site->object->path)) return self->frames.at[i].site;
-    return NULL;
+    return nullptr;
 }
 
 void calls_free(calls *self) {

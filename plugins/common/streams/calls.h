@@ -72,13 +72,13 @@ static inline void calls_push(calls *self, const bina_site *site, uint64_t stack
 }
 
 /* For an event from BINA_SITE_RECORD on. An entry or a return comes out at the time stamp that follows it, since only
- * that is ordered among the threads; otherwise it gives NULL. */
+ * that is ordered among the threads; otherwise it gives nullptr. */
 watched_call *calls_follow(calls *self, const call_roles *roles, const bina_event *event);
 
 /* Whether a file is the C, C++, Fortran or OpenMP runtime, or the loader. */
 bool is_runtime(const char *path);
 
-/* The innermost call from outside the runtime libraries, or NULL. */
+/* The innermost call from outside the runtime libraries, or nullptr. */
 const bina_site *outside_caller(calls *self);
 
 /* The address of the call instruction. */

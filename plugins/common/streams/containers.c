@@ -38,7 +38,7 @@ void *pool_take(pool *self, size_t size) {
 void pool_free(pool *self) {
     EACH(chunk, self->chunks) free(*chunk);
     free(self->chunks.at);
-    *self = (pool){0};
+    *self = (pool){};
 }
 
 void map_grow(map *self) {
@@ -57,7 +57,7 @@ void map_remove(map *self, map_entry *entry) {
         self->entries[hole] = self->entries[at];
         hole = at;
     }
-    self->entries[hole] = (map_entry){0};
+    self->entries[hole] = (map_entry){};
     self->count--;
 }
 
@@ -69,5 +69,5 @@ void map_clear(map *self) {
 
 void map_free(map *self) {
     free(self->entries);
-    *self = (map){0};
+    *self = (map){};
 }

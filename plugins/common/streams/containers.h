@@ -3,16 +3,11 @@
 #ifndef STREAMS_CONTAINERS_H
 #define STREAMS_CONTAINERS_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-
-/* The loops over a trace are bound by their number of instructions, so the rare cases are kept out of them. */
-#define ALWAYS_INLINE inline __attribute__((always_inline))
-#define NEVER_INLINE __attribute__((noinline))
 
 /* Steps to the next word of a trace. If the compiler saw through this, it would find each event from the length of the
  * one before, which takes a load; this way the processor runs ahead on its prediction of the loop. */
@@ -45,11 +40,11 @@ void *grown(void *items, size_t *capacity, size_t count, size_t size);
                                 : (void)0)
 #define APPEND(list, ...)                                                                                              \
     do {                                                                                                               \
-        __typeof__(*(list).at) appended_ = __VA_ARGS__;                                                                \
+        typeof(*(list).at) appended_ = __VA_ARGS__;                                                                    \
         RESERVE(list, (list).count + 1);                                                                               \
         (list).at[(list).count++] = appended_;                                                                         \
     } while (0)
-#define EACH(item, list) for (__typeof__(&*(list).at) item = (list).at; item != (list).at + (list).count; item++)
+#define EACH(item, list) for (typeof(&*(list).at) item = (list).at; item != (list).at + (list).count; item++)
 
 /* Zeroed memory that never moves, and is freed all at once. */
 typedef struct pool {
@@ -85,8 +80,8 @@ static inline map_entry *map_probe(const map *self, uint64_t key) {
 }
 
 static inline map_entry *map_find(const map *self, uint64_t key) {
-    map_entry *entry = self->size ? map_probe(self, key) : NULL;
-    return entry && entry->inverted_key ? entry : NULL;
+    map_entry *entry = self->size ? map_probe(self, key) : nullptr;
+    return entry && entry->inverted_key ? entry : nullptr;
 }
 
 static inline void map_prefetch(const map *self, uint64_t key) {

@@ -7,7 +7,7 @@
 /* Few frames name a small block, since a large program has millions of call stacks. */
 enum { SMALL_FRAMES = 5, MAX_BLOCKS = 256, ID_BITS = 18, WORD = 8, LARGEST_SEARCH = 1 << 16 };
 
-#define LARGEST_BLOCK ((uint64_t)1 << (64 - ID_BITS))
+static constexpr uint64_t LARGEST_BLOCK = (uint64_t)1 << (64 - ID_BITS);
 
 void data_map_begin(data_map *self, lua_State *L, uint64_t smallest) {
     *self = (data_map){PTHREAD_MUTEX_INITIALIZER, smallest, read_roles(L), zeroed(MAX_DATA, sizeof(datum)), 1};
@@ -26,7 +26,7 @@ static space *space_of(data_map *self, const bina_process *process) {
     if (self->spaces.count <= process->index) self->spaces.count = process->index + 1;
     if (self->spaces.at[process->index]) return self->spaces.at[process->index];
     space *made = zeroed(1, sizeof *made);
-    const space *parent = process->parent ? space_of(self, process->parent) : &(space){0};
+    const space *parent = process->parent ? space_of(self, process->parent) : &(space){};
     made->process = process;
     EACH(each, parent->claims) APPEND(made->claims, *each);
     EACH_ENTRY(block, parent->live) {
@@ -157,7 +157,7 @@ static void on_return(tracker *self, const watched_call *call, uint64_t time) {
 
 watched_call *tracker_follow(tracker *self, const bina_event *event) {
     watched_call *call = calls_follow(&self->calls, &self->map->roles, event);
-    if (event->site->kind != BINA_SITE_TIME) return NULL;
+    if (event->site->kind != BINA_SITE_TIME) return nullptr;
     uint64_t time = event->values[0];
     if (!self->thread->number) {
         if (!self->map->first_time) self->map->first_time = time;
@@ -188,7 +188,7 @@ static uint64_t moment(const data_map *self, uint64_t time) {
 
 void push_data(lua_State *L, const data_map *self, uint32_t id) {
     static const char *const kinds[] = {"other", "static", "stack", "heap", "mapped"};
-    const datum *from = id ? &self->all[id] : &(datum){0};
+    const datum *from = id ? &self->all[id] : &(datum){};
     lua_newtable(L);
     set_integer(L, "id", id);
     set_text(L, "kind", kinds[from->kind]);

@@ -65,23 +65,19 @@ static void note_outcome(predictor *p, const bina_site *site, bool taken) {
         p->capacity = capacity;
     }
     branch_sample *sample = &p->samples[site->index];
-    *sample = (branch_sample){site, NULL, sample->executed + 1, sample->taken + taken, sample->missed + !right};
+    *sample = (branch_sample){site, nullptr, sample->executed + 1, sample->taken + taken, sample->missed + !right};
 }
 
-static void *start_thread(void *self, const bina_thread *thread) {
-    (void)self, (void)thread;
-    return calloc(1, sizeof(predictor));
-}
+static void *start_thread(void *, const bina_thread *) { return calloc(1, sizeof(predictor)); }
 
-static void take_batch(void *self, void *state, const bina_batch *batch) {
-    (void)self;
+static void take_batch(void *, void *state, const bina_batch *batch) {
     predictor *p = state;
     if (!p) return;
-    if (batch->after_gap) p->pending = NULL, p->age = 0;
+    if (batch->after_gap) p->pending = nullptr, p->age = 0;
     for (bina_event e = bina_events(batch); bina_next_event(batch, &e);) {
         const bina_site *last = p->pending;
         if (last) note_outcome(p, last, e.site->address != last->address + last->size);
-        p->pending = e.site->flags & BINA_SITE_BRANCHES ? e.site : NULL;
+        p->pending = e.site->flags & BINA_SITE_BRANCHES ? e.site : nullptr;
     }
 }
 
@@ -95,7 +91,7 @@ static void end_thread(void *self, void *state, const bina_thread *thread) {
         if (p->samples[i].executed) p->samples[count++] = p->samples[i];
     }
     pthread_mutex_lock(&all->lock);
-    branch_sample *grown = count ? realloc(all->at, (all->count + count) * sizeof *grown) : NULL;
+    branch_sample *grown = count ? realloc(all->at, (all->count + count) * sizeof *grown) : nullptr;
     if (grown) {
         memcpy(grown + all->count, p->samples, count * sizeof *grown);
         all->at = grown;

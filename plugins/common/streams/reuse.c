@@ -12,7 +12,7 @@ static void add_to_sums(reuse *self, uint32_t word, uint32_t amount) {
 }
 
 /* The marks after a tick. Each level counts up to where a whole unit of the next begins. */
-__attribute__((target("popcnt"))) static uint64_t marks_after(const reuse *self, uint32_t tick) {
+[[gnu::target("popcnt")]] static uint64_t marks_after(const reuse *self, uint32_t tick) {
     uint32_t at = tick / 64, last = self->now / 64;
     uint64_t count = (uint64_t)__builtin_popcountll(self->marks[at++] >> tick % 64 >> 1);
     for (; at <= last && at % FAN; at++) count += (uint64_t)__builtin_popcountll(self->marks[at]);
@@ -63,7 +63,7 @@ static void pack(reuse *self) {
 
 uint64_t reuse_distance(reuse *self, uint64_t line) {
     uint64_t group = line >> REUSE_GROUP_BITS;
-    __typeof__(&self->recent[0]) recent = &self->recent[group % REUSE_RECENT];
+    typeof(&self->recent[0]) recent = &self->recent[group % REUSE_RECENT];
     if (UNLIKELY(recent->key != ~group)) {
         recent->key = ~group;
         recent->ticks = map_object(&self->groups, group, &self->memory, GROUP * sizeof(uint32_t));

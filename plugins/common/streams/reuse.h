@@ -8,7 +8,7 @@
 
 #include "containers.h"
 
-#define COLD UINT64_MAX
+static constexpr uint64_t COLD = UINT64_MAX;
 
 enum { REUSE_GROUP_BITS = 6, REUSE_LEVELS = 3, REUSE_RECENT = 1024 };
 

@@ -124,7 +124,7 @@ void space_paint(space *self, uint64_t start, uint64_t size, uint32_t id) {
     note_change(self, range);
 }
 
-static void forget_use(space *self, page *in, uint64_t number, claim range) { in->own = NULL; }
+static void forget_use(space *self, page *in, uint64_t number, claim range) { in->own = nullptr; }
 
 void space_unmap(space *self, uint64_t start, uint64_t size) {
     size = (size + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;

@@ -1,8 +1,8 @@
 /* Runs one variant in a child that the program cannot see. The first pass only takes the page faults and fills the
  * caches; the passes after it are timed.
  *
- * A sibling thread can slow a loop by half, and on a shared machine rests only for microseconds. So a variant that needs
- * no data then goes over the end of the window alone, many times, to meet such a moment. */
+ * A sibling thread can slow a loop by half, and on a shared machine rests only for microseconds. So a variant that
+ * needs no data then goes over the end of the window alone, many times, to meet such a moment. */
 #include "probe.h"
 
 #include <errno.h>
@@ -29,16 +29,16 @@ static struct {
 
 static void *map(size_t size, int kind) {
     long address = kernel(SYS_mmap, 0, (long)size, PROT_READ | PROT_WRITE, kind | MAP_ANONYMOUS, -1);
-    return address < 0 ? NULL : (void *)address;
+    return address < 0 ? nullptr : (void *)address;
 }
 
-static _Noreturn void finish(outcome how) {
+[[noreturn]] static void finish(outcome how) {
     child.result->variants[child.what.variant].outcome = how;
     for (;;) kernel(SYS_exit_group, 0, 0, 0, 0, 0);
 }
 
 /* A multiply takes 3 cycles on every core, whatever its sibling thread does. */
-static uint64_t ticks_of_megacycle(void) {
+static uint64_t ticks_of_megacycle() {
     uint64_t best = UINT64_MAX;
     for (int attempt = 0; attempt < 50; attempt++) {
         uint64_t value = 3, left = 500, start = ticks();
@@ -49,9 +49,9 @@ static uint64_t ticks_of_megacycle(void) {
     return best * 1000000 / (500 * 20 * 3);
 }
 
-static char *frame_start(void) { return (char *)child.registers[RSP] - RED_ZONE; }
+static char *frame_start() { return (char *)child.registers[RSP] - RED_ZONE; }
 
-static void begin_pass(void) {
+static void begin_pass() {
     ledger *book = child.what.ledger;
     *child.what.version = (uint8_t)(child.what.settings.first_version + child.what.variant);
     book->iterations = child.left_at = child.elsewhere = 0;
@@ -79,7 +79,7 @@ static void fill_cells(uint64_t *cells) {
     for (int i = 0; i < CELL_WORDS; i++) ((volatile uint64_t *)cells)[i] = 0x3ff000003f800000;
 }
 
-static void start_child(void) {
+static void start_child() {
     const bina_machine *machine = child.what.machine;
     if (!isolate(child.what.microseconds, child.result)) finish(NO_CHILD);
     fill_cells(child.what.cells);
@@ -152,8 +152,7 @@ static void seek_mark(const bina_machine *machine) {
 }
 
 /* The state at the loop's header will do for an entry, so only the program counter stays. */
-PROBE void on_mark(uint64_t *countdown, const bina_machine *machine) {
-    (void)countdown;
+PROBE void on_mark(uint64_t *, const bina_machine *machine) {
     ledger *book = child.what.ledger;
     if (machine->registers[RSP] != child.registers[RSP]) finish(TIMED);
     save_machine(machine, REGISTER_WORDS - 1);
@@ -206,9 +205,9 @@ PROBE void on_access(uint64_t *countdown, uint64_t address, uint64_t size) {
 }
 
 /* These two are in the counting version alone, where the nest has other loops. */
-PROBE void on_leave(void) { child.left_at = ticks(); }
+PROBE void on_leave() { child.left_at = ticks(); }
 
-PROBE void on_return(void) {
+PROBE void on_return() {
     uint64_t away = ticks() - child.left_at, gap = child.what.ledger->gap;
     if (child.left_at && away > gap) child.elsewhere += away - gap;
     child.left_at = 0;

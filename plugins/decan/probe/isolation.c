@@ -62,7 +62,7 @@ static bool make_all_private(uint64_t still_shared) {
 }
 
 bool isolate(uint64_t microseconds, const void *still_shared) {
-    const uint64_t all_but_alarm = ~(1ull << (SIGALRM - 1)), default_action[4] = {0};
+    const uint64_t all_but_alarm = ~(1ull << (SIGALRM - 1)), default_action[4] = {};
     const struct itimerval limit = {.it_value = {(long)(microseconds / 1000000), (long)(microseconds % 1000000)}};
     /* A fault that is blocked kills, and runs no handler of the program's. */
     kernel(SYS_rt_sigaction, SIGALRM, (long)default_action, 0, sizeof all_but_alarm, 0);

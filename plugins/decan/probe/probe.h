@@ -11,7 +11,7 @@
 #include <time.h>
 #include <x86intrin.h>
 
-#define PROBE __attribute__((visibility("default")))
+#define PROBE [[gnu::visibility("default")]]
 
 /* plugins/decan/ledger.lua reads these, so keep the two alike. Times are ticks of the time-stamp counter. */
 enum { MOST_VARIANTS = 48, SAMPLES = 3 };
@@ -78,7 +78,7 @@ void end_pass(ledger *book, const bina_machine *machine, uint64_t now, bool at_e
 /* isolation.c */
 bool isolate(uint64_t microseconds, const void *still_shared);
 
-static inline uint64_t ticks(void) {
+static inline uint64_t ticks() {
     _mm_lfence();
     uint64_t now = __rdtsc();
     _mm_lfence();
@@ -99,7 +99,7 @@ static inline long kernel(long number, long a, long b, long c, long d, long e) {
 }
 
 static inline uint64_t nanoseconds(clockid_t clock) {
-    struct timespec time = {0};
+    struct timespec time = {};
     kernel(SYS_clock_gettime, clock, (long)&time, 0, 0, 0);
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }

@@ -149,8 +149,7 @@ PROBE void on_entry(ledger *book, const bina_machine *machine, uint8_t *version,
 }
 
 /* Runs twice right after on_entry, and so learns what the way from one such probe to the next costs. */
-PROBE void on_gap(uint64_t *countdown, const bina_machine *machine) {
-    (void)machine; /* it is passed because on_stop takes it */
+PROBE void on_gap(uint64_t *countdown, const bina_machine *) {
     uint64_t now = ticks();
     ledger *book = (ledger *)(countdown - offsetof(ledger, gap_countdown) / sizeof *countdown);
     if (!book->is_open) return;
