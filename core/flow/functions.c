@@ -133,6 +133,7 @@ static void list_functions(void *data) {
     merge_seeds(&list->seeds);
     find_cold_parts(list->self, &list->seeds);
     fill_gaps(list->self, &list->seeds, &list->scratch);
+    join_fragments(list->self, &list->seeds);
     install(list->self, &list->seeds);
 }
 

@@ -14,9 +14,10 @@ typedef struct seed {
 
 typedef VEC(seed) seed_vec;
 
-/* Both take seeds that are sorted and do not overlap, and keep them so. */
+/* All take seeds that are sorted and do not overlap, and keep them so. */
 void find_cold_parts(program *self, seed_vec *seeds);
 void fill_gaps(program *self, seed_vec *seeds, arena *memory);
+void join_fragments(program *self, seed_vec *seeds);
 
 static inline bool holds_functions(const bina_section *section) {
     return section && section->executable && !section->stubs;

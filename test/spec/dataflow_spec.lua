@@ -2,9 +2,13 @@ local support = require("test.support")
 
 local scalar = " -fno-tree-vectorize -fno-unroll-loops"
 
+--- The first of the deepest loops: gcc may also keep an outer loop without its inner one, for when that has no turns.
 local function innermost(binary, name)
-  local fn = binary:func(name)
-  return fn:loops({ innermost = true })()
+  local deepest
+  for loop in binary:func(name):loops({ innermost = true }) do
+    deepest = deepest and deepest.depth >= loop.depth and deepest or loop
+  end
+  return deepest
 end
 
 --- The strides of the loop's moving streams, each from the innermost level outwards, as sorted text.

@@ -137,7 +137,7 @@ describe("functions", function()
   end
 
   it("own their cold parts, with symbols and without", function()
-    local path = support.build("flow/calls.c", "-O2")
+    local path = support.build("flow/calls.c", "-O2 -fno-shrink-wrap")
     local bare = bina.open(stripped(path))
     for _, name in ipairs({ "with_cold_part", "frameless" }) do
       local fn = bina.open(path):func(name)
@@ -163,6 +163,8 @@ describe("functions", function()
     local path = support.build("flow/calls.c", "-O2 -static")
     local wanted, found = truth.function_starts(path), starts(stripped(path))
     assert.is_true(share_found(wanted, found) > 0.995 and share_found(found, wanted) > 0.995)
+    local clone = bina.open(path):func("clone") -- its unwind entries leave a hole
+    assert.equal(clone.size, found[clone.address].size)
     support.output({ "objcopy", "-S", "-R", ".eh_frame", path, path .. ".bare" })
     found = starts(path .. ".bare")
     assert.is_true(share_found(wanted, found) > 0.95 and share_found(found, wanted) > 0.9)

@@ -20,7 +20,7 @@ end
 function truth.jump_tables(source, compiler, flags)
   local listing, program = support.path("tables.s"), support.path("tables-" .. (compiler .. flags):gsub("%W", ""))
   compiler = compiler:find("clang") and compiler .. " -fno-integrated-as" or compiler -- GNU as can keep the labels
-  support.output(("%s %s -S %s -o %s"):format(compiler, flags, source, listing))
+  support.output(("%s %s -fjump-tables -S %s -o %s"):format(compiler, flags, source, listing))
   local link = flags:find("no%-pie") and "-no-pie" or flags:find("PIC") and "-shared" or ""
   support.output(
     ("%s -w %s -Wa,-L -Wl,--discard-none,--unresolved-symbols=ignore-all %s -o %s -lm"):format(
