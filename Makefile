@@ -5,8 +5,9 @@ CFLAGS ?= -O2 -g
 PREFIX ?= /usr/local
 VERSION := $(shell sed -n 's/.*define BINA_VERSION "\(.*\)"/\1/p' core/include/bina/plugin.h)
 
-ifeq ($(shell [ "$$($(CC) -dumpversion | cut -d. -f1)" -lt 16 ] 2>/dev/null && echo old),old)
-$(error bina is C23 and needs GCC 16, but $(CC) is version $(shell $(CC) -dumpversion); name a newer one with CC=)
+CC_VERSION := $(shell $(CC) -dumpversion 2>/dev/null)
+ifneq ($(shell [ "$(firstword $(subst ., ,$(CC_VERSION)))" -ge 16 ] 2>/dev/null && echo new),new)
+$(error bina needs GCC 16, but `$(CC)` is $(if $(CC_VERSION),version $(CC_VERSION),not installed); name it with CC=)
 endif
 
 WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-unused-parameter

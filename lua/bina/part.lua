@@ -232,7 +232,7 @@ function Part:open(path)
   return opened[file]
 end
 
----@private
+--- Names the program, which `keep` has copied. A linker may leave out the build id; the copy's version then stands in.
 ---@param path string
 ---@return bina.Binary? binary nil for a script
 function Part:take_program(path)

@@ -56,7 +56,7 @@ local function convert(part)
   end
   local main = outcome.objects[1]
   if main and part:keep(main.path) then
-    part.program, part.build = main.path, part:open(main.path).build_id
+    part:take_program(main.path)
     part:save()
   end
   keep(part, recording, outcome)

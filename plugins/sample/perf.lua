@@ -10,29 +10,41 @@ local function ask_perf(path, arguments)
   return assert(io.popen(("perf %s -f -i %s 2>/dev/null"):format(arguments, bina.sys.quote(path))))
 end
 
+--- Why a binary is not the one that was recorded, or nil if it is. perf pads a short id with zeros.
+---@param binary bina.Binary
+---@param id string?
+---@param path string of the profile
+---@return string?
+local function difference(binary, id, path)
+  if id then
+    return id:find(binary.build_id or "-", 1, true) ~= 1 and "its build id differs" or nil
+  end
+  local is_newer = assert(bina.sys.stat(binary.path)).modified > assert(bina.sys.stat(path)).modified
+  return is_newer and "it is the newer file, and the profile has no build id for it (link with -Wl,--build-id)" or nil
+end
+
 --- Opens the files that a profile names, and refuses one that has been rebuilt since.
 ---@param path string
----@param program bina.Binary? takes the place of the file with its build id
+---@param program bina.Binary? takes the place of the file with its build id or, without one, its name
 ---@return fun(object: string): bina.Binary?
 local function opener(path, program)
-  local ids, opened, used = {}, {}, false
+  local ids, opened = {}, {}
   local list <close> = ask_perf(path, "buildid-list")
   for id, object in list:read("a"):gmatch("(%x+) +([^\n]+)") do
-    ids[object] = id
-    if program and program.build_id and id:sub(1, #program.build_id) == program.build_id then
-      opened[object], used = program, true
-    end
+    ids[object], opened[object] = id, program and not difference(program, id, path) and program or nil
   end
-  if program and not used then
+  if program and not next(opened) and (program.build_id or difference(program, nil, path)) then
     bina.fail("%s has no samples of this build of %s; record it again", path, program.path)
   end
   return function(object)
     if opened[object] == nil then
-      local ok, binary = pcall(bina.open, object)
-      opened[object] = ok and binary
-      if ok and ids[object] and ids[object]:find(binary.build_id or "-", 1, true) ~= 1 then
-        bina.fail("%s was rebuilt after %s was recorded: its build id differs; record it again", object, path)
+      local namesake = program and not ids[object] and program.name == bina.sys.basename(object) and program.path
+      local ok, binary = pcall(bina.open, namesake or object)
+      local why = ok and difference(binary, ids[object], path)
+      if why then
+        bina.fail("%s was rebuilt after %s was recorded: %s; record it again", object, path, why)
       end
+      opened[object] = ok and binary
     end
     return opened[object] or nil
   end

@@ -97,21 +97,26 @@ describe("sample", function()
     assert.matches(";main;exponentials;loop spin.c:%d+;loop spin.c:%d+;[%w_]*pow[^\n]* %d+\n", folded)
   end)
 
-  it("reads perf's profiles, with and without call chains, and refuses another build", function()
-    local data, copy = support.path("perf.data"), support.path("recorded")
-    support.output({ "cp", spin, copy })
-    for _, chains in ipairs({ "", "--call-graph dwarf" }) do
-      local line = ("perf record -q -N -F 500 -e cpu-clock:u %s -o %s %s shares"):format(chains, data, copy)
-      if support.run(line).status ~= 0 then
-        return pending("perf cannot record here")
+  for _, id in ipairs({ "sha1", "none" }) do
+    it("reads perf's profiles, with and without call chains, and refuses another build: build id " .. id, function()
+      local data, copy, flags = support.path("perf.data"), support.path("recorded"), " -Wl,--build-id=" .. id
+      support.output({ "cp", support.build("spin.c", FLAGS .. flags), copy })
+      for _, chains in ipairs({ "", "--call-graph dwarf" }) do
+        local line = ("perf record -q -N -F 500 -e cpu-clock:u %s -o %s %s shares"):format(chains, data, copy)
+        if support.run(line).status ~= 0 then
+          return pending("perf cannot record here")
+        end
+        local records = support.json({ "-m", "sample", "--from", data })
+        assert.near(0.75, share(records, "heavy"), 0.15)
+        assert.equal("heavy", records.loops[1]["function"])
       end
-      local records = support.json({ "-m", "sample", "--from", data })
-      assert.near(0.75, share(records, "heavy"), 0.15)
-      assert.equal("heavy", records.loops[1]["function"])
-    end
-    support.output({ "cp", support.build("nests.c"), copy })
-    local result = support.cli({ "-m", "sample", "--from", data })
-    assert.equal(1, result.status)
-    assert.matches("build id", result.err)
-  end)
+      support.output(("mkdir -p %s.kept && cp -p %s %s.kept"):format(copy, copy, copy))
+      support.output({ "cp", support.build("nests.c", "-O2" .. flags), copy })
+      local result = support.cli({ "-m", "sample", "--from", data })
+      assert.equal(1, result.status)
+      assert.matches("rebuilt.*build id", result.err)
+      local moved = support.json({ "-m", "sample", "--from", data, copy .. ".kept/recorded" })
+      assert.equal("heavy", moved.loops[1]["function"])
+    end)
+  end
 end)
