@@ -1,6 +1,9 @@
 #include "arch-x86_64/probe/encode.h"
 
-/* The three builds of the runtime. */
+/* The builds of the runtime. */
+alignas(16) static const uint8_t head[] = {
+#embed "head.bin"
+};
 alignas(16) static const uint8_t embedded[] = {
 #embed "embedded.bin"
 };
@@ -62,6 +65,7 @@ const codegen x86_codegen = {
     .store_lanes = x86_store_lanes,
     .commit = x86_commit,
 
+    .head = {head, head + sizeof head},
     .embedded = {embedded, embedded + sizeof embedded},
     .audit = {audit, audit + sizeof audit},
     .audit_with_libc = {audit_with_libc, audit_with_libc + sizeof audit_with_libc},

@@ -16,12 +16,6 @@ static void compare_byte(emitter *e, memory place, uint8_t value) {
     EMIT(e, value);
 }
 
-static void emit_hook_operand(emitter *e, uint32_t value, fixup_kind kind, location target) {
-    EMIT(e, 0x0f, 0x1f, 0x80); /* nopl VALUE(%rax) */
-    emit_32(e, value);
-    emit_fixup(e, 4, kind, target);
-}
-
 /* Sets aside: at `slow`, give the loan back, have the runtime attach the thread, and go on at `done`. */
 static void attach_aside(emitter *e, const loan *taken, label slow, label done) {
     begin_aside(e);

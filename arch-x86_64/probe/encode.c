@@ -57,6 +57,12 @@ void call_hook(emitter *e, hook which) {
     emit_depth(e, e->depth - RED_ZONE);
 }
 
+void emit_hook_operand(emitter *e, uint32_t value, fixup_kind kind, location target) {
+    EMIT(e, 0x0f, 0x1f, 0x80); /* nopl VALUE(%rax) */
+    emit_32(e, value);
+    emit_fixup(e, 4, kind, target);
+}
+
 static memory stack_slot(const loan *taken, unsigned index) {
     return at(RSP, taken->frame ? (int32_t)(8 * index) : -8 * (int32_t)(index + 1));
 }

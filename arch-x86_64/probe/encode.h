@@ -56,6 +56,7 @@ void emit_operand(emitter *e, unsigned reg, memory operand, bool always_32);
 
 void move_stack(emitter *e, int bytes_down);
 void call_hook(emitter *e, hook which);
+void emit_hook_operand(emitter *e, uint32_t value, fixup_kind kind, location target);
 
 /* Scratch registers for one probe: dead ones, or else live ones that wait on the stack, beyond the red zone. */
 typedef struct loan {

@@ -183,9 +183,10 @@ void x86_load_from_clone(emitter *e, const bina_op *op, const uint8_t *bytes, co
     if (jumps) emit_register_form(e, 0xff, 4, to);
 }
 
-/* The first hook may skip the instruction, so nothing comes between them. */
+/* The first hook may skip the instruction, so only its operand comes between them. */
 void x86_syscall(emitter *e, const bina_op *op, const uint8_t *bytes) {
     call_hook(e, HOOK_BEFORE_SYSCALL);
+    emit_hook_operand(e, (uint32_t)-4, FIX_RELATIVE, (location){AREA_TEXT, BLOB_CALL_HANDLER});
     emit_origin(e, op->address, op->size);
     emit_bytes(e, bytes, op->size);
     emit_origin(e, op->address, 0);

@@ -86,61 +86,37 @@ FUNCTION call_on_stack
         ret
 END call_on_stack
 
-/* Runs a signal handler between on_signal and on_signal_return. While it runs, this frame describes itself as the
- * kernel's signal frame, so an unwinder sees as many frames as it would without the wrapper. */
-#define ROOM 744 /* an interrupted_probe, and the handler's arguments at ARGUMENTS */
-#define ARGUMENTS 704
-#define REGISTERS (ROOM + 8 + 40) /* of the ucontext */
-#define SLEB(value) ((value) & 0x7f) | 0x80, (value) >> 7
-
-        .macro SAVED_AT column, index
-        .cfi_escape 0x10, \column, 3, 0x77, SLEB(REGISTERS + 8 * \index)
-        .endm
-
+/* Runs a signal handler between on_signal and on_signal_return, by way of head.S. */
 FUNCTION signal_wrapper
         xor %r11d, %r11d
         .globl signal_from_entry
         .hidden signal_from_entry
 signal_from_entry:
-        sub $ROOM, %rsp
-        .cfi_adjust_cfa_offset ROOM
-        jmp run_handler
-END signal_wrapper
-
-FUNCTION run_handler
-        .cfi_signal_frame
-        .cfi_escape 0x0f, 4, 0x77, SLEB(REGISTERS + 8 * 15), 0x06
-        .irp index, 0, 1, 2, 3, 4, 5, 6, 7
-        SAVED_AT (8 + \index), \index
-        .endr
-        SAVED_AT 5, 8
-        SAVED_AT 4, 9
-        SAVED_AT 6, 10
-        SAVED_AT 3, 11
-        SAVED_AT 1, 12
-        SAVED_AT 0, 13
-        SAVED_AT 2, 14
-        SAVED_AT 7, 15
-        SAVED_AT 16, 16
-        mov %rdi, ARGUMENTS(%rsp)
-        mov %rsi, ARGUMENTS + 8(%rsp)
-        mov %rdx, ARGUMENTS + 16(%rsp)
+        sub $SIGNAL_ROOM, %rsp
+        .cfi_adjust_cfa_offset SIGNAL_ROOM
+        mov %rdi, SIGNAL_ARGUMENTS(%rsp)
+        mov %rsi, SIGNAL_ARGUMENTS + 8(%rsp)
+        mov %rdx, SIGNAL_ARGUMENTS + 16(%rsp)
         mov %r11, %rcx
         mov %rsp, %r8
         call on_signal
-        mov %rax, %r11
         test %rax, %rax
-        jz 1f
-        mov ARGUMENTS(%rsp), %rdi
-        mov ARGUMENTS + 8(%rsp), %rsi
-        mov ARGUMENTS + 16(%rsp), %rdx
+        jz 2f
+        mov %rax, %r11
+        mov %rdx, %r10
+        lea 1f(%rip), %rax
+        mov %rax, SIGNAL_RESUME(%rsp)
+        mov SIGNAL_ARGUMENTS(%rsp), %rdi
+        mov SIGNAL_ARGUMENTS + 8(%rsp), %rsi
+        mov SIGNAL_ARGUMENTS + 16(%rsp), %rdx
         xor %eax, %eax
-        call *%r11
-        mov %rsp, %rdi
+        jmp *%r10
+1:      mov %rsp, %rdi
         call on_signal_return
-1:      add $ROOM, %rsp
+2:      add $SIGNAL_ROOM, %rsp
+        .cfi_adjust_cfa_offset -SIGNAL_ROOM
         ret
-END run_handler
+END signal_wrapper
 
 #ifdef EMBEDDED
 HOOK hook_enter, on_enter
@@ -152,17 +128,6 @@ FUNCTION start
         xor %edx, %edx
         jmp *%rax
 END start
-
-        .section .head, "ax"
-        .globl settings
-        .hidden settings
-settings:
-        .org BLOB_ENTER
-        jmp hook_enter
-        .org BLOB_START
-        jmp start
-        .org BLOB_FRAMES
-        .long frames_start - settings, frames_end - settings
 #endif
 
         .section .note.GNU-stack, "", @progbits

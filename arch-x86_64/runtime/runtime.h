@@ -35,6 +35,11 @@ typedef struct {
 typedef struct thread thread;
 
 typedef struct {
+    uint64_t handler;
+    uint64_t caller; /* call_handler, in the file that set it */
+} signal_route;
+
+typedef struct {
     union {
         _Atomic uint32_t unforked;
         char wiped_page[PAGE];
@@ -63,7 +68,7 @@ typedef struct {
     uint32_t life_call_count;
     void (*prepare_thread)(), (*flush_output)(); /* in the libc of the user's probes */
 
-    uint64_t handlers[SIGNALS];
+    signal_route handlers[SIGNALS];
     bool wants_info[SIGNALS];
     _Atomic uint32_t birth_count;
     birth births[BIRTHS];
@@ -184,7 +189,7 @@ uint64_t library_bias(process *p, const call_description *call);
 
 /* hooks.S */
 void hook_flush(), hook_target(), hook_call(), hook_before_syscall(), hook_after_syscall();
-void signal_wrapper(), signal_from_entry();
+void signal_wrapper(), signal_from_entry(), call_handler();
 void call_on_stack(uint64_t function, const uint64_t arguments[MAX_ARGUMENTS], void *stack);
 
 #pragma GCC visibility pop

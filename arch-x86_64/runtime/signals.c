@@ -19,18 +19,19 @@ typedef struct {
     uint64_t event[MAX_VALUES + 1];
 } interrupted_probe;
 
-static_assert(sizeof(interrupted_probe) <= 704, "hooks.S makes room for it");
+static_assert(sizeof(interrupted_probe) <= SIGNAL_ARGUMENTS, "hooks.S makes room for it");
 
 long wrap_sigaction(process *p, const context *saved) {
     uint64_t number = (uint32_t)saved->r[RDI];
     const kernel_action *wanted = (const kernel_action *)saved->r[RSI];
     kernel_action action = {}, *old = (kernel_action *)saved->r[RDX];
     if (number >= SIGNALS) return SYS(SYS_rt_sigaction, number, wanted, old, saved->r[R10]);
-    uint64_t old_handler = p->handlers[number];
+    uint64_t old_handler = p->handlers[number].handler;
     bool wanted_info = p->wants_info[number];
     if (wanted) action = *wanted;
     if (action.handler > (uint64_t)SIG_IGN) {
-        p->handlers[number] = action.handler;
+        p->handlers[number] =
+            (signal_route){action.handler, (uint64_t)(saved->rip + OPERAND_BYTES + hook_operand(saved))};
         p->wants_info[number] = action.flags & SA_SIGINFO;
         action.handler = (uint64_t)signal_wrapper;
         action.flags |= SA_SIGINFO;
@@ -67,12 +68,12 @@ static void defer(thread *self, int number, siginfo_t *info, ucontext_t *frame) 
         SYS(SYS_tgkill, self->slot.thread.pid, self->tid, number);
 }
 
-/* Returns the handler to run, if any. */
-uint64_t on_signal(int number, siginfo_t *info, ucontext_t *frame, uint64_t handler, interrupted_probe *probe) {
+/* `handler` is 0 unless it was diverted. The route has none if the signal must wait. */
+signal_route on_signal(int number, siginfo_t *info, ucontext_t *frame, uint64_t handler, interrupted_probe *probe) {
     thread *self = own_thread((uint64_t)frame->uc_mcontext.gregs[REG_RSP]);
     if (self->in_call && !is_fault(number, info)) {
         defer(self, number, info, frame);
-        return 0;
+        return (signal_route){};
     }
     /* A second signal in here leaves all as it found it. */
     probe->closed = self->slot.closed;
@@ -80,7 +81,7 @@ uint64_t on_signal(int number, siginfo_t *info, ucontext_t *frame, uint64_t hand
     probe->limit = self->limit;
     memcpy(probe->spills, self->spills, sizeof probe->spills);
     memcpy(probe->event, (const void *)probe->cursor, sizeof probe->event);
-    return handler ? handler : self->process->handlers[number];
+    return handler ? (signal_route){handler, (uint64_t)call_handler} : self->process->handlers[number];
 }
 
 void on_signal_return(const interrupted_probe *probe) {

@@ -18,7 +18,7 @@ static bool names_own_program(const process *p, uint64_t address) {
 /* The program's own system call is skipped. */
 static void answer(context *saved, long result) {
     saved->r[RAX] = (uint64_t)result;
-    saved->rip += SYSCALL_BYTES;
+    saved->rip += OPERAND_BYTES + SYSCALL_BYTES;
 }
 
 static void answer_readlink(const process *p, context *saved, uint64_t path, uint64_t buffer, uint64_t room) {

@@ -79,8 +79,9 @@ typedef struct codegen {
     void (*store_lanes)(emitter *e, unsigned word, const bina_op *op, const bina_operand *memory, bina_reg temporary);
     void (*commit)(emitter *e, unsigned words);
 
-    /* The runtime. The embedded one starts with its settings, and goes at the start of the text. */
-    blob embedded, audit, audit_with_libc;
+    /* The runtime. The embedded one starts with its settings, and goes at the start of the text; without it, `head`
+     * does. */
+    blob head, embedded, audit, audit_with_libc;
     uint32_t start_offset, frames_offset;
     bina_reg syscall_number;
 } codegen;

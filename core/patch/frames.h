@@ -54,7 +54,7 @@ const fde *frames_find(const frame_writer *self, uint64_t address);
 /* For the function that the emitter has just finished, which starts at `start` in the text. `pads` are sorted. */
 void frames_add_function(frame_writer *self, const emitter *e, uint32_t start, const arrival *pads, uint32_t pad_count);
 
-/* For the table of the embedded runtime, which lies in the text. */
+/* For the table of the runtime, which lies in the text. */
 void frames_add_runtime(frame_writer *self, uint32_t start, uint32_t end);
 void frames_finish(frame_writer *self, bool new_code_first);
 

@@ -144,16 +144,12 @@ static void begin(rewrite *job) {
     add_text(&job->tables[TABLE_TEXT], realpath(binary->path, real) ? real : binary->path);
 
     buffer *text = &job->out.areas[AREA_TEXT], *data = &job->out.areas[AREA_DATA];
-    const blob *runtime = &job->target->embedded;
-    if (job->embeds_runtime)
-        buffer_add(text, runtime->start, (size_t)(runtime->end - runtime->start));
-    else
-        buffer_add(text, nullptr, 64); /* no function starts at 0 */
+    const blob *runtime = job->embeds_runtime ? &job->target->embedded : &job->target->head;
+    buffer_add(text, runtime->start, (size_t)(runtime->end - runtime->start));
     job->ready_distance = buffer_add(data, nullptr, 8);
     for (uint32_t i = 0; i < plan->libraries.count; i++)
         job->library_paths[i] = add_text(data, plan->libraries.at[i].path);
     frames_start(&job->frames, job->file, &job->out);
-    if (!job->embeds_runtime) return;
     uint32_t bounds[2];
     memcpy(bounds, text->at + job->target->frames_offset, sizeof bounds);
     frames_add_runtime(&job->frames, bounds[0], bounds[1]);

@@ -166,7 +166,8 @@ local function places_of(data, open)
     local insn = binary and binary:instruction_at(call.address)
     local frames = binary and insn and not streams.is_system_library(binary) and binary:frames_at(call.address) or {}
     for _, frame in ipairs(insn and (#frames > 0 and frames or { {} }) or {}) do
-      if not (frame.file or ""):find("^/usr/.*include/") then
+      local file = frame.file or ""
+      if not (file:find("^/usr/.*include/") or file:find("/include/c++/", 1, true)) then
         places[#places + 1] = { insn = insn, object = call.object, frame = frame }
       end
     end

@@ -110,12 +110,17 @@ static int free_analysis(lua_State *L) {
     return 0;
 }
 
+static int names_runtime(lua_State *L) {
+    lua_pushboolean(L, is_runtime(luaL_checkstring(L, 1)));
+    return 1;
+}
+
 BINA_EXPORT int luaopen_common_native(lua_State *L) {
     luaL_newmetatable(L, RUN_TYPE);
     luaL_setfuncs(L, (luaL_Reg[]){{"__close", close_run}, {}}, 0);
     luaL_newmetatable(L, ANALYSIS_TYPE);
     luaL_setfuncs(L, (luaL_Reg[]){{"__gc", free_analysis}, {"__close", free_analysis}, {}}, 0);
-    static const luaL_Reg functions[] = {{"run", run}, {"topology", read_topology}, {}};
+    static const luaL_Reg functions[] = {{"run", run}, {"is_runtime", names_runtime}, {"topology", read_topology}, {}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -81,7 +81,8 @@ end
 ---@param binary bina.Binary
 ---@return boolean
 function streams.is_system_library(binary)
-  return binary.kind == "library" and (binary.path:find("^/usr/lib") or binary.path:find("^/lib")) ~= nil
+  local is_installed = (binary.path:find("^/usr/lib") or binary.path:find("^/lib")) ~= nil
+  return binary.kind == "library" and (is_installed or native.is_runtime(binary.path))
 end
 
 --- As `bina.describe`, but without source lines from system libraries, unless the user asks about them.

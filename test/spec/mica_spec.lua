@@ -112,10 +112,11 @@ describe("mica", function()
 
   it("keeps threads and child processes apart, and adds them up", function()
     local records, total = runs.records("mica", {}, { "sh", "-c", runs.exact("false_sharing") .. "; true" }), 0
+    local loop = support.json({ "-m", "loops", "-f", "count_up", runs.exact("false_sharing") }).loops[1]
     local workers, processes = 0, {}
     for _, thread in ipairs(records.threads) do
       total, processes[thread.pid] = total + thread.instructions, true
-      workers = workers + (math.abs(thread.instructions / 1e6 - 1) < 0.01 and 1 or 0)
+      workers = workers + (math.abs(thread.instructions / (200000 * loop.instructions) - 1) < 0.01 and 1 or 0)
     end
     assert.same({ records.instructions, 4, 2 }, { total, workers, #bina.keys(processes) })
   end)
