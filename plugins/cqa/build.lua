@@ -3,6 +3,7 @@
 ---@class cqa.Build
 ---@field compiler "gcc"|"clang"|"intel"|"unknown"
 ---@field version string?
+---@field major integer of the version; 0 if it is not known
 ---@field language string
 ---@field fortran boolean
 ---@field flags string? with a space on each side; nil if the compiler did not record them
@@ -34,6 +35,7 @@ function Build.of(unit)
   local self =
     { language = unit and unit.language or "unknown", fortran = unit and unit.language == "fortran" or false }
   self.compiler, self.version = compiler_of(producer)
+  self.major = tonumber((self.version or ""):match("%d+")) or 0
   local flags = producer:match(" %-%a.*")
   if flags then
     flags = flags .. " "
@@ -91,6 +93,16 @@ function Build:vectorizes()
   end
   return self.level
     and (self.level:find("^[3f]") ~= nil or self:has("-ftree-vectorize") or self:has("-ftree-loop-vectorize"))
+end
+
+---Whether the compiler vectorizes only where it need not check for overlap, as gcc does at -O2 from version 15 on.
+---@return boolean
+function Build:vectorizes_unchecked()
+  return self.compiler == "gcc"
+    and self.major >= 15
+    and self.level == "2"
+    and not self:vectorizes()
+    and not self:has("-fno-tree-vectorize")
 end
 
 ---Whether the user chose an instruction set, and so needs no advice to.

@@ -3,6 +3,7 @@
 
 #include <lauxlib.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Marks the steps that addresses and the loop's last branch depend on. With `addresses` false, only the branch. */
@@ -95,20 +96,41 @@ static bool is_data(const step *s, bool control, bool integers) {
            (integers || s->op.flags & BINA_OP_SIMD);
 }
 
+/* The width of the body's arithmetic if all of that is packed, or else 0. */
+static int packed_width(const engine *e) {
+    int widest = 0;
+    for (const step *s = e->steps; s < e->steps + e->step_count; s++) {
+        if (!(s->op.flags & BINA_OP_SIMD) || s->op.class_ == BINA_CLASS_MOVE || !data_bytes(s)) continue;
+        if (!(s->op.flags & BINA_OP_PACKED)) return 0;
+        if (s->op.width > widest) widest = s->op.width;
+    }
+    return widest;
+}
+
+/* Whether a step fetches or places one element of a vector, from wherever that lies. A wider vector needs more. */
+static bool moves_one_element(const engine *e, const step *s, int packed) {
+    const reference *r = step_loads(s) ? &s->load : &s->store;
+    if (!packed || (s->op.class_ != BINA_CLASS_MOVE && s->op.class_ != BINA_CLASS_SHUFFLE)) return false;
+    if (r->operand < 0) return s->op.flags & BINA_OP_SIMD && s->op.writes & e->isa->general;
+    return r->size <= 8 && (!r->regular || llabs(r->stride) > packed);
+}
+
 /* Gives each operation on data `width` bytes. The narrowest one sets how many iterations become one, and wider ones
  * are repeated to keep up. Shuffles that only feed scalar code go away. */
 static double widen(engine *e, int width, bool integers) {
+    int packed = packed_width(e), narrowest = width, count = 0;
+    if (packed) trace_addresses(e);
     const bool *control = find_control(e, true);
-    int narrowest = width, count = 0;
     for (int i = 0; i < e->step_count; i++) {
-        int bytes = is_data(&e->steps[i], control[i], integers) ? data_bytes(&e->steps[i]) : 0;
+        const step *s = &e->steps[i];
+        int bytes = is_data(s, control[i], integers) && !moves_one_element(e, s, packed) ? data_bytes(s) : 0;
         if (bytes && bytes < narrowest) narrowest = bytes;
     }
     int factor = width / narrowest;
     for (int i = 0; i < e->step_count; i++) {
         step s = e->steps[i];
         int copies = control[i] || s.op.flow != BINA_FLOW_NEXT ? 1 : factor;
-        if (is_data(&s, control[i], integers) && packed_name(&s.op)) {
+        if (is_data(&s, control[i], integers) && packed_name(&s.op) && !moves_one_element(e, &s, packed)) {
             copies = (factor * data_bytes(&s) + width - 1) / width;
             if (!copies) copies = s.op.class_ != BINA_CLASS_SHUFFLE || narrowest >= 16 || step_loads(&s);
             make_packed(e, &s, width);

@@ -118,7 +118,7 @@ static double run_cycles(const core *c, int uops, uint64_t start, uint64_t end) 
 /* A cycle's delivery ends at a taken branch. On some cores it ends with the cache line too. */
 static double uop_cache(const engine *e) {
     const core *c = &e->core;
-    int last = e->step_count - 1, uops = 0;
+    int last = e->step_count - 1, uops = 0, bytes = 0;
     while (last > 0 && !e->steps[last].taken) last--;
     const step *first = nullptr;
     double cycles = 0;
@@ -126,12 +126,11 @@ static double uop_cache(const engine *e) {
         const step *s = &e->steps[(last + i) % e->step_count];
         if (!first) first = s;
         uops += c->macro_ops ? s->decoded > 0 : cache_entries(s);
+        bytes += s->cost->slots ? s->op.size : 0; /* a what-if may have taken it out */
         if (s->decoded > MICROCODE_ABOVE) cycles += c->microcode_stall + (double)s->decoded / c->issue_width - 1;
         if (!s->taken && i < e->step_count) continue;
-
-        cycles += run_cycles(c, uops, first->op.address,
-                             s->op.address < first->op.address ? first->op.address + 1 : end_of(s));
-        uops = 0;
+        cycles += run_cycles(c, uops, first->op.address, first->op.address + (uint64_t)(bytes ? bytes : 1));
+        uops = bytes = 0;
         first = nullptr;
     }
     return cycles;

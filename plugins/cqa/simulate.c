@@ -188,7 +188,7 @@ static void free_entries(window *w, int count, int cycle) {
 }
 
 static void find_needs(const engine *e, const step *s, int needs[WINDOW_COUNT]) {
-    bool renames = !s->eliminated && !s->idiom;
+    bool renames = s->slots && !s->eliminated && !s->idiom;
     bool loads_apart = step_loads(s) && s->load.width >= WIDTH_X && s->cost->issued && e->core.macro_ops;
     needs[ROB] = s->slots;
     needs[LOADS] = step_loads(s);

@@ -27,6 +27,7 @@ local Site = {}
 local facts = {}
 
 local LINE, FEWEST_TRIPS, RARE = 64, 8, 0.01
+local MOST_CHECKS = 8 -- for overlap, that every compiler is willing to make
 
 ---@param key string
 ---@return any
@@ -308,9 +309,30 @@ local function access_cause(site)
   return cause
 end
 
+---Whether an element that one iteration loads serves the next too. A compiler that keeps it so, past the stores, knows
+---that they do not touch it.
+---@param site cqa.Site
+---@return boolean
+local function keeps_elements(site)
+  for link in site.loop:dependences() do
+    local from, to = link.from, link.to
+    if link.distance > 0 and link.register and from.class == "move" and from.loads and from.simd and to.float then
+      return true
+    end
+  end
+  return false
+end
+
+---@param site cqa.Site
+---@return boolean
+local function fears_overlap(site)
+  return not site.build.fortran
+    and (site.reloads[1] ~= nil or site:overlap_checks() > MOST_CHECKS and not keeps_elements(site))
+end
+
 -- The first thing that stands in the way of vector code, from the hardest to mend to the easiest.
 function facts.cause(site)
-  local traffic, most_checks = site.estimate.traffic, 8
+  local traffic = site.estimate.traffic
   if site.vector then
     return "vector"
   elseif site.calling then
@@ -335,7 +357,7 @@ function facts.cause(site)
     or site:carried(function(carried)
       return carried.float
     end) and "reduction"
-    or not site.build.fortran and (site.reloads[1] or site:overlap_checks() > most_checks) and "alias"
+    or fears_overlap(site) and "alias"
     or "flags"
 end
 

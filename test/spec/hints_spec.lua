@@ -28,6 +28,8 @@ end
 
 describe("the planted faults", function()
   local C, FORTRAN = "-O3 -g -fopenmp -lm", "-O2 -ftree-vectorize -fno-inline -g -fopenmp"
+  -- The limit of gcc before version 15. update_e needs 12 checks, and later versions make them.
+  local FEW_CHECKS = " --param=vect-max-version-for-alias-checks=10"
   local C_FIXES = " -DFIX_ORDER -DFIX_SOA -DFIX_ALIAS -DFIX_LIBM -DFIX_REDUCE -DFIX_ISA -DFIX_DIV -DFIX_CVT -DFIX_SPILL"
 
   local function check(source, flags, fixes, faults)
@@ -44,7 +46,7 @@ describe("the planted faults", function()
   end
 
   it("of the C program are found on their lines, and not in the twins or the controls", function()
-    check("cqa/pic.c", C, C_FIXES, {
+    check("cqa/pic.c", C .. FEW_CHECKS, C_FIXES, {
       smooth = { "loop-order", 79 },
       push_ions = { "strided-access", 70 },
       update_e = { "maybe-alias", 36 },
@@ -86,6 +88,10 @@ describe("the planted faults", function()
     assert.equal("nothing to do", sweep.verdict)
   end)
 
+  it("are not found where the compiler has mended them", function()
+    assert.is_nil(ids_in(findings_of(support.build("cqa/pic.c", C)), "update_e")["maybe-alias"])
+  end)
+
   it("take coupled sums for a recurrence, not for reductions", function()
     local checksum = support.write(
       "checksum.c",
@@ -97,7 +103,7 @@ describe("the planted faults", function()
 
   it("never draw a flag that the build has", function()
     local flags = { "-O3", "-march=x86-64-v3", "-ffast-math", "-funroll-loops", "-flto", "-fopenmp-simd" }
-    local binary = support.build("cqa/pic.c", table.concat(flags, " ") .. " -g -fopenmp -lm")
+    local binary = support.build("cqa/pic.c", table.concat(flags, " ") .. " -g -fopenmp -lm" .. FEW_CHECKS)
     local findings = findings_of(binary, "--confidence-levels", "all", "--uarch", "zen3")
     assert.is_true(#findings > 3)
     for _, finding in ipairs(findings) do
@@ -120,6 +126,25 @@ describe("hints", function()
       local cause = require("cqa.site").new(analyst:loop(loop)).cause
       assert.equal(loop.func.name:gsub("_%d$", ""):gsub("_", "-"), cause, loop.func.name)
     end
+  end)
+
+  it("offer `restrict` at -O2 to a gcc that then vectorizes", function()
+    local code = "void f(int n, float *%s y, const float *x) { for (int i = 0; i < n; i++) y[i] += 2 * x[i]; }"
+    local advice = support.find(findings_of(object(code:format(""), "-O2 -g")), "id", "not-vectorized")
+    assert.matches("declare .* as `restrict`", advice.fix)
+    assert.is_nil(support.find(findings_of(object(code:format("restrict"), "-O2 -g")), "id", "not-vectorized"))
+  end)
+
+  it("do not blame overlap where the compiler keeps elements across stores", function()
+    local binary = support.build("cqa/carried.c", "-O3 -g -c", "clang-22")
+    assert.same({ "not-vectorized" }, bina.keys(ids_in(findings_of(binary), "update")))
+  end)
+
+  it("promise no more from wider vectors than their elements allow", function()
+    local code = "void f(int n, double *restrict y, const double *x) {"
+      .. " for (int i = 0; i < n; i++) y[i] = x[(i + 1) % 1000] - x[(i + 999) % 1000]; }"
+    local gain = support.find(findings_of(object(code, "-O3 -g"), "--uarch", "zen3"), "id", "narrow-vectors").gain
+    assert.is_true(gain > 1 and gain < 2, gain)
   end)
 
   it("leave a remainder loop alone, with or without debug information", function()

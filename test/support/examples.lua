@@ -4,7 +4,7 @@ local review = require("cqa.review")
 local support = require("test.support")
 local uarch = require("cqa.uarch")
 
-local examples = { compilers = { "gcc", "clang" } }
+local examples = { compilers = { "gcc", "clang", "clang-22" } }
 
 local analysts = {}
 
@@ -12,7 +12,7 @@ local analysts = {}
 function examples.build(hint, compiler, fixed)
   local example = hint.example
   local flags = fixed and example.fixed_flags or example.flags or "-O3"
-  if compiler == "clang" then
+  if compiler:find("clang") then
     flags = flags:gsub("%-%-param%S+", "") .. (fixed and hint.id == "libm-call" and " -fveclib=libmvec" or "")
   end
   local name = ("%s-%s-%s"):format(hint.id, compiler, fixed and "after" or "before")

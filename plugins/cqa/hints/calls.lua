@@ -282,7 +282,8 @@ void f(int n, float _Complex *restrict y, const float _Complex *restrict a, cons
     },
     check = function(site)
       local advice = site.counts.multiplies >= 1 and guard(site, " __muldc3 __mulsc3 ")
-      local flags = advice and site.build:missing({ gcc = "-fcx-limited-range", clang = "-ffast-math" })
+      local flags = advice
+        and site.build:missing({ gcc = "-fcx-limited-range", clang = site.build.major < 18 and "-ffast-math" or nil })
       if advice and flags then
         advice.fix, advice.results = "build with " .. flags, "a product with an infinity may give NaN"
         return advice

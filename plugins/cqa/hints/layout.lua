@@ -236,9 +236,13 @@ void f(int n, float *restrict y, const float *restrict x, const int *restrict k)
       local indirect = Site.those(site.arrays, function(stream)
         return stream.stride == "indirect"
       end)
+      local indices = Site.those(site.arrays, function(stream)
+        return stream.stride ~= "indirect" and stream.loads > 0
+      end)
       local names, first = site:names(indirect)
       local worst = site.estimate:worst_levels()
       return indirect[1]
+        and indices[1]
         and worst
         and {
           why = ("%s at an address that the loop loads (%s)"):format(

@@ -22,6 +22,30 @@ local function registers_used(loop)
   return general, vector
 end
 
+---Compilers vectorize the arithmetic of indices too, and then move each one to a general register.
+---@param site cqa.Site
+---@return bina.Instruction[] the vector instructions that addresses depend on
+local function vector_indexing(site)
+  local links, feeds, grew = {}, {}, true
+  for link in site.counts.packed_integer > 0 and site.loop:dependences() or bina.each({}) do
+    local memory = Site.memory_operand(link.to)
+    links[#links + 1] = link
+    feeds[link.from] = feeds[link.from]
+      or memory and link.register and (link.register == memory.base or link.register == memory.index)
+  end
+  while grew do
+    grew = false
+    for _, link in ipairs(links) do
+      if feeds[link.to] and not feeds[link.from] then
+        feeds[link.from], grew = true, true
+      end
+    end
+  end
+  return Site.those(site.instructions, function(insn)
+    return feeds[insn] and insn.simd and not insn.loads
+  end)
+end
+
 local HASHES = [[
 #define STEP(k) s[k] = (s[k] << (k + 1) | s[k] >> (63 - k)) ^ x[i];
 #define SIX(k) STEP(k) STEP(k + 1) STEP(k + 2) STEP(k + 3) STEP(k + 4) STEP(k + 5)
@@ -94,14 +118,18 @@ void f(int n, double *restrict y, const double *restrict x) {
     },
     check = function(site)
       local counts = site.counts
-      local integer = counts.instructions - counts.vectorizable - counts.shuffles - counts.branches
-      if counts.flop == 0 or site.calling or integer < 6 or integer < 1.5 * counts.vectorizable then
+      if counts.flop == 0 or site.calling then
         return nil
       end
-      local cycles = site.estimate:what_if({ clean = true })
+      local indexing = vector_indexing(site)
+      local integer = math.max(counts.instructions - counts.vectorizable - counts.shuffles - counts.branches, #indexing)
+      if integer < 6 or integer < 1.5 * (counts.vectorizable - (indexing[1] and counts.packed_integer or 0)) then
+        return nil
+      end
+      local cycles = site:cycles_with(indexing, "drop", { clean = true })
       return site.cycles > 1.3 * cycles
         and {
-          why = ("about %.0f of its %.0f instructions are scalar integer work"):format(integer, counts.instructions),
+          why = ("about %.0f of its %.0f instructions are integer work"):format(integer, counts.instructions),
           fix = "walk the arrays with plain increasing indices of the pointer's width, "
             .. "and treat the edges outside the loop",
           cycles = cycles,
@@ -289,6 +317,7 @@ void f(int n, float *restrict y, const float *restrict x) { /* the arrays are pa
       local main = group and group.main.innermost and site.estimate.analyst:loop(group.main)
       return main
         and main.traffic.elements > site.estimate.traffic.elements
+        and main.cycles / main.traffic.elements < site.cycles / site.estimate.traffic.elements
         and {
           why = ("it takes %.2f cycles for an element, and %s takes %.2f"):format(
             site.cycles / site.estimate.traffic.elements,

@@ -11,6 +11,17 @@ local function scalar_evidence(site)
   return ("it handles %s, in %s with unit stride"):format(manner, bina.text.plural(#site.arrays, "array"))
 end
 
+---How to tell the compiler that the arrays do not overlap. gcc forgets `restrict` inside a parallel region.
+---@param site cqa.Site
+---@return string
+local function promise_apart(site)
+  if site.loop.func.name:find("._omp_fn.", 1, true) then
+    return "add `simd` to the loop's OpenMP directive"
+  end
+  local keyword = site.build.language == "c" and "restrict" or "__restrict"
+  return ("declare %s as `%s`"):format(site:names(site.arrays) or "the pointers", keyword)
+end
+
 ---@param site cqa.Site
 ---@param carried cqa.Carried
 ---@return bina.Instruction[] its arithmetic
@@ -41,8 +52,8 @@ return {
     level = "gain",
     title = "the loop is scalar, and nothing in it stands in the way of vectors",
     explain = "The loop counts its iterations, walks its arrays in order and carries "
-      .. "no value from one iteration to the "
-      .. "next. gcc vectorizes such loops at -O3, but few at -O2.",
+      .. "no value from one iteration to the next. gcc vectorizes such loops at -O3. At -O2 it does few, and from "
+      .. "version 15 on those whose arrays cannot overlap.",
     example = {
       before = [[
 void f(int n, float *restrict y, const float *restrict x) {
@@ -64,6 +75,8 @@ void f(int n, float *restrict y, const float *restrict x) {
         fix = ("drop %s%s"):format(forbids, build:clause(" and build with %s", { gcc = "-O3", intel = "-O3" }))
       elseif build:vectorizes() then
         fix = directive .. build:clause("; %s tells what held the compiler back", REPORT)
+      elseif build:vectorizes_unchecked() and not build.fortran and site:overlap_checks() > 0 then
+        fix = "build with -O3, which checks for overlap at run time; or, if there is none, " .. promise_apart(site)
       else
         fix = ("build with %s, or %s"):format(build:missing({ gcc = "-O3", intel = "-O3" }) or "-O3", directive)
       end
@@ -80,8 +93,7 @@ void f(int n, float *restrict y, const float *restrict x) {
     level = "gain",
     title = "the compiler must assume that the arrays overlap",
     explain = "In C and C++, a store through one pointer may change what another points to. The compiler then loads "
-      .. "values again after each store, and vectorizes only behind overlap "
-      .. "checks, of which it makes about ten at most.",
+      .. "values again after each store, and vectorizes only behind overlap checks. gcc makes 10 to 15 at most.",
     example = {
       before = [[
 struct grid { float *u, scale; };
@@ -101,7 +113,6 @@ void f(int n, float *restrict u, const float *restrict v, struct grid *g) {
       if site.cause ~= "alias" then
         return nil
       end
-      local names, first = site:names(site.arrays)
       local fixed = Site.those(site.reloads, function(insn)
         return site.loop:invariant(Site.memory_operand(insn))
       end)
@@ -111,15 +122,15 @@ void f(int n, float *restrict u, const float *restrict v, struct grid *g) {
             Site.places(site.reloads)
           )
         or ("vector code would need %d overlap checks"):format(site:overlap_checks())
-      local keyword = site.build.language == "c" and "restrict" or "__restrict"
+      local vectorizes = site.build:vectorizes() or site.build:vectorizes_unchecked()
       return {
         why = ("%s; %s"):format(scalar_evidence(site), why),
         fix = (fixed[1] and "copy the pointers, bounds and factors that do not change to local variables; " or "")
-          .. ("if they do not overlap, declare %s as `%s`"):format(names or "the pointers", keyword)
-          .. (site.build:vectorizes() and "" or site.build:clause(", and build with %s", { gcc = "-O3" })),
+          .. ("if they do not overlap, " .. promise_apart(site))
+          .. (vectorizes and "" or site.build:clause(", and build with %s", { gcc = "-O3" })),
         cycles = site:cycles_vectorized(),
         level = level_of(site),
-        data = first,
+        data = select(2, site:names(site.arrays)),
       }
     end,
   },
@@ -237,16 +248,17 @@ void f(int n, vector *sum, const vector *x) {
       .. "iteration. That keeps the loop scalar, and may put a trip through memory on its critical path.",
     example = {
       before = [[
-void f(int n, int *sum, const int *x) {
+void f(int n, double *sum, const double *x) {
     for (int i = 0; i < n; i++) *sum += x[i];
 }]],
       after = [[
-void f(int n, int *sum, const int *x) {
-    int s = *sum;
+void f(int n, double *sum, const double *x) {
+    double s = *sum;
+#pragma omp simd reduction(+ : s)
     for (int i = 0; i < n; i++) s += x[i];
     *sum = s;
 }]],
-      fill = "int",
+      flags = "-O3 -fopenmp-simd",
     },
     check = function(site)
       if site.counts.stores <= site.counts.stack_stores or site.cause ~= "accumulator" then
