@@ -59,6 +59,7 @@ const codegen x86_codegen = {
     .unspill = x86_unspill,
     .load_cursor = x86_load_cursor,
     .make_room = x86_make_room,
+    .write_ahead = x86_write_ahead,
     .begin_event = x86_begin_event,
     .load_value = x86_load_value,
     .store_word = x86_store_word,

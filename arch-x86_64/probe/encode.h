@@ -104,6 +104,7 @@ void x86_record(emitter *e, uint32_t site, const probe_value *values, unsigned c
 void x86_spill(emitter *e, bina_reg reg);
 void x86_unspill(emitter *e, bina_reg reg);
 void x86_load_cursor(emitter *e);
+void x86_write_ahead(emitter *e, unsigned bytes);
 void x86_make_room(emitter *e, label burst_over);
 void x86_begin_event(emitter *e, uint32_t site, unsigned count);
 void x86_store_word(emitter *e, unsigned word, bina_reg from);

@@ -175,8 +175,11 @@ void x86_spill(emitter *e, bina_reg reg) { emit_memory_form(e, STORE, reg, in_bl
 void x86_unspill(emitter *e, bina_reg reg) { emit_memory_form(e, LOAD, reg, in_block(GS_SPILLS + 8u * reg)); }
 void x86_load_cursor(emitter *e) { emit_memory_form(e, LOAD, e->cursor, CURSOR); }
 
+void x86_write_ahead(emitter *e, unsigned bytes) {
+    emit_memory_form(e, PREFETCH_FOR_WRITE, 1, at(e->cursor, 2048 + (int32_t)bytes));
+}
+
 void x86_make_room(emitter *e, label burst_over) {
-    emit_memory_form(e, PREFETCH_FOR_WRITE, 1, at(e->cursor, 2048)); /* the consumer's core has it */
     const loan taken = borrow(e, 0, 0, true);
     check_limit(e, e->cursor, &taken, burst_over);
 }

@@ -1,4 +1,4 @@
-/* Gathers, scatters and masked accesses: the event holds the mask and the indices as they are in the registers. */
+/* Gathers, scatters and masked accesses: the event holds a bit for each lane, and the indices. */
 #include "arch-x86_64/probe/encode.h"
 
 #include <string.h>
@@ -19,6 +19,16 @@ void store_vector(emitter *e, bina_reg reg, unsigned size, memory to) {
 /* kmovq needs AVX512BW, and so does a mask of over 16 lanes. */
 void load_mask(emitter *e, bina_reg mask, bina_reg to, bool wide) {
     EMIT(e, 0xc4, to & 8 ? 0x61 : 0xe1, wide ? 0xfb : 0x78, 0x93, (uint8_t)(0xc0 | (to & 7) << 3 | (mask - K0)));
+}
+
+/* The sign of each element of `size` bytes. The VEX form avoids a stall on Intel's cores; bytes need no AVX. */
+static void load_signs(emitter *e, bina_reg vector, unsigned size, bina_reg to) {
+    const unsigned number = vector - ZMM0, extensions = (to & 8) >> 1 | number >> 3;
+    if (size == 1)
+        EMIT(e, 0x66, (uint8_t)(0x40 | extensions), 0x0f, 0xd7); /* pmovmskb */
+    else
+        EMIT(e, 0xc4, (uint8_t)((~extensions & 7) << 5 | 1), 0x7c | (size == 8), 0x50); /* vmovmskps, vmovmskpd */
+    EMIT(e, (uint8_t)(0xc0 | (to & 7) << 3 | (number & 7)));
 }
 
 static bool has_indices(const bina_operand *operand) { return BINA_REG(operand->index) & X86_VECTORS; }
@@ -42,7 +52,7 @@ bool x86_lanes(const bina_op *op, const bina_operand *operand, lane_layout *layo
     if (!has_indices(operand) && !(op->flags & BINA_OP_MASKED)) return false;
     const char *name = x86_mnemonic_name(op->mnemonic);
     const bina_operand *mask = mask_of(op);
-    lane_layout lanes = {.mask = mask->flags & BINA_WRITEMASK ? MASK_BITS : MASK_SIGNS};
+    lane_layout lanes = {};
     if (mask->kind != BINA_REGISTER || !(BINA_REG(mask->reg) & (X86_VECTORS | X86_MASKS))) return false;
     if (has_indices(operand)) { /* the letter after "gather" or "scatter" gives the size of an index */
         lanes.index_size = strstr(name, "erq") ? 8 : 4;
@@ -51,9 +61,9 @@ bool x86_lanes(const bina_op *op, const bina_operand *operand, lane_layout *layo
         unsigned elements = register_size(data_of(op)->alias) / operand->size;
         lanes.count = (uint8_t)(indices < elements ? indices : elements);
     } else {
-        if (strstr(name, "compress") || strstr(name, "expand")) lanes.mask = MASK_PACKED;
+        if (strstr(name, "compress") || strstr(name, "expand")) lanes.packed = true;
         /* Under these the mask chooses among results, and all of the memory is read. */
-        else if (lanes.mask == MASK_BITS && (op->flags & BINA_OP_BROADCAST || op->class_ == BINA_CLASS_SHUFFLE))
+        else if (mask->flags & BINA_WRITEMASK && (op->flags & BINA_OP_BROADCAST || op->class_ == BINA_CLASS_SHUFFLE))
             return false;
         if (!operand->element_size) return false;
         lanes.count = (uint8_t)(operand->size / operand->element_size);
@@ -66,14 +76,11 @@ void x86_store_lanes(emitter *e, unsigned word, const bina_op *op, const bina_op
     lane_layout lanes = {};
     x86_lanes(op, operand, &lanes);
     const bina_operand *mask = mask_of(op);
-    /* A mask may be stored wider than its lanes, before the indices. The VEX form avoids a stall on Intel's cores. */
-    if (lanes.mask == MASK_SIGNS) {
-        store_vector(e, mask->reg, op->encoding == BINA_LEGACY ? 16 : 32, at(e->cursor, 8 * (int32_t)word));
-    } else {
+    if (mask->flags & BINA_WRITEMASK)
         load_mask(e, mask->reg, temporary, lanes.count > 16);
-        x86_store_word(e, word, temporary);
-    }
-    if (!lanes.index_size) return;
-    word += mask_words(lanes, operand->size);
-    store_vector(e, operand->index, 8 * index_words(lanes), at(e->cursor, 8 * (int32_t)word));
+    else
+        load_signs(e, mask->reg, lanes.index_size ? operand->size : operand->element_size, temporary);
+    x86_store_word(e, word, temporary);
+    if (lanes.index_size)
+        store_vector(e, operand->index, 8 * index_words(lanes), at(e->cursor, 8 * (int32_t)(word + 1)));
 }

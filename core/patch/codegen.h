@@ -13,21 +13,16 @@ typedef struct blob {
     const uint8_t *start, *end;
 } blob;
 
-/* How the values of a BINA_SITE_VECTOR event give its lanes: an address, then the mask, then the indices. */
-typedef enum lane_mask { MASK_BITS, MASK_SIGNS, MASK_PACKED /* bits; the active lanes lie side by side */ } lane_mask;
-
+/* How the values of a BINA_SITE_VECTOR event give its lanes: an address, a bit for each lane, then the indices. */
 typedef struct lane_layout {
-    uint8_t count, mask;
+    uint8_t count;
+    bool packed;               /* the active lanes lie side by side */
     uint8_t index_size, scale; /* 0 without indices */
 } lane_layout;
 
 /* Indices are stored as half a 64-byte register, or a whole one. */
 static inline unsigned index_words(lane_layout lanes) {
     return !lanes.index_size ? 0 : lanes.count * lanes.index_size > 32 ? 8 : 4;
-}
-
-static inline unsigned mask_words(lane_layout lanes, unsigned element_size) {
-    return lanes.mask == MASK_SIGNS ? (lanes.count * element_size + 7) / 8 : 1;
 }
 
 typedef struct codegen {
@@ -73,6 +68,7 @@ typedef struct codegen {
     void (*unspill)(emitter *e, bina_reg reg);
     void (*load_cursor)(emitter *e);
     void (*make_room)(emitter *e, label burst_over); /* BINA_NONE: there are no bursts */
+    void (*write_ahead)(emitter *e, unsigned bytes); /* fetches the line that is due so much later than usual */
     void (*begin_event)(emitter *e, uint32_t site, unsigned count);
     void (*load_value)(emitter *e, const probe_value *value, bina_reg to);
     void (*store_word)(emitter *e, unsigned word, bina_reg from);

@@ -7,6 +7,7 @@
 
 enum {
     BUDGET = CHUNK_SLACK / 2, /* bytes between two looks at the limit */
+    LINE = 64,
     MOST_INSTRUCTIONS = 2048, /* of a site, so that its size has 16 bits */
 };
 
@@ -196,10 +197,7 @@ static uint32_t describe_site(mover *m, uint32_t first) {
                  (last->flow == BINA_FLOW_BRANCH ? BINA_SITE_BRANCHES : 0);
     for (const bina_op *each = op; each <= last; each++) describe_accesses(m, each, &site, op->address, lanes);
     m->site.words = 1 + site.access_count * (m->site.kind == BINA_SITE_STRING ? 2 : 1);
-    if (m->site.kind == BINA_SITE_VECTOR) {
-        const stored_access *access = (const stored_access *)accesses->at + site.detail;
-        m->site.words += mask_words(lanes, access->size) + index_words(lanes);
-    }
+    if (m->site.kind == BINA_SITE_VECTOR) m->site.words += 1 + index_words(lanes);
     bool is_empty = !site.access_count && !site.stack_loads && !site.stack_stores;
     if (is_empty && m->job->plan->wants.skips_empty) return BINA_NONE;
     return add_site(m->job, site, m->cfg, first);
@@ -218,8 +216,11 @@ static void begin_site(mover *m, uint32_t first) {
     if (id == BINA_NONE) m->site.words = 0;
     if (id == BINA_NONE) return;
     if (m->unchecked + m->site.words * 8 > BUDGET) make_room(m, BINA_NONE);
-    m->unchecked += m->site.words * 8;
     hold_cursor(m);
+    /* The consumer's core has the lines, so each is asked for early. */
+    for (uint32_t ahead = -m->unchecked % LINE; ahead < m->site.words * 8; ahead += LINE)
+        m->target->write_ahead(m->e, ahead);
+    m->unchecked += m->site.words * 8;
     m->target->begin_event(m->e, id, m->site.words - 1);
 }
 

@@ -51,21 +51,12 @@ const bina_site *bina_make_site(const bina_batch *batch, const uint64_t *word) {
     return r.run->sites[r.id];
 }
 
-/* A bit for each lane. */
-static uint64_t active_lanes(lane_layout lanes, const uint64_t *mask, unsigned size) {
-    uint64_t bits = 0;
-    if (lanes.mask != MASK_SIGNS) return lanes.count < 64 ? *mask & ((1ull << lanes.count) - 1) : *mask;
-    for (const uint8_t *end = (const uint8_t *)mask + lanes.count * size; end > (const uint8_t *)mask; end -= size)
-        bits = 2 * bits + (end[-1] >> 7);
-    return bits;
-}
-
 unsigned bina_lanes(const bina_event *event, uint64_t addresses[BINA_MAX_SPANS]) {
     const lane_layout lanes = *lanes_of(event->site);
     const unsigned size = event->site->accesses->size;
-    const uint64_t base = event->values[0], *mask = event->values + 1, *indices = mask + mask_words(lanes, size);
-    uint64_t bits = active_lanes(lanes, mask, size), *next = addresses;
-    if (lanes.mask == MASK_PACKED) {
+    const uint64_t base = event->values[0], *indices = event->values + 2;
+    uint64_t bits = event->values[1] & UINT64_MAX >> (64u - lanes.count) % 64, *next = addresses;
+    if (lanes.packed) {
         for (uint64_t address = base; bits; bits &= bits - 1, address += size) *next++ = address;
     } else if (!lanes.index_size) {
         for (; bits; bits &= bits - 1) *next++ = base + (uint64_t)__builtin_ctzll(bits) * size;

@@ -12,15 +12,16 @@ enum { GROUP_BITS = 4, RECENT = 1 << 12, ROOM = 4096, LONGEST_PIECE = 2049, LATE
 
 typedef __m128i times;
 
+/* Registers are offsets in bytes into `ready`. */
 typedef struct timed_insn {
     uint16_t reads[3], writes[2];
-    uint8_t accesses;
-    bool has_more; /* registers than these */
+    enum : uint16_t { NO_ACCESS, ONE_ACCESS, GENERAL } kind; /* GENERAL has more registers or accesses */
 } timed_insn;
 
 typedef struct ilp {
     times ready[REGISTER_COUNT];
     times *leavings, *next; /* of the latest instructions: at least the widest window's before `next` */
+    times *full;
     size_t widest;
     int64_t counted[WINDOWS];
     settings settings;
@@ -37,6 +38,7 @@ ilp *ilp_new(const settings *with) {
     for (int i = 0; i < WINDOWS; i++) self->widest = with->windows[i] > self->widest ? with->windows[i] : self->widest;
     self->leavings = zeroed(2 * self->widest + ROOM + LONGEST_PIECE, sizeof(times));
     self->next = self->leavings + self->widest;
+    self->full = self->leavings + 2 * self->widest + ROOM;
     self->settings = *with;
     return self;
 }
@@ -45,10 +47,10 @@ static timed_insn *prepare(ilp *self, const piece *code) {
     timed_insn *made = pool_take(&self->code, code->count * sizeof *made);
     for (uint32_t i = 0; i < code->count; i++) {
         const instruction *from = &code->insns[i];
-        made[i] = (timed_insn){{from->reads[0], from->reads[1], from->reads[2]},
-                               {from->writes[0], from->writes[1]},
-                               from->accesses,
-                               from->read_count > 3 || from->write_count > 2};
+        bool is_general = from->read_count > 3 || from->write_count > 2 || from->accesses > 1 || from->accesses_vary;
+        made[i].kind = is_general ? GENERAL : from->accesses ? ONE_ACCESS : NO_ACCESS;
+        for (int k = 0; k < 3; k++) made[i].reads[k] = from->reads[k] * sizeof(times);
+        for (int k = 0; k < 2; k++) made[i].writes[k] = from->writes[k] * sizeof(times);
     }
     return made;
 }
@@ -84,9 +86,12 @@ static inline times after(times start) { return _mm_add_epi32(start, _mm_set1_ep
     return time;
 }
 
-static inline times entry_time(const times *next, const size_t *windows) {
-    times low = _mm_blend_epi16(*(next - windows[0]), *(next - windows[1]), 0x0c);
-    return _mm_blend_epi16(low, _mm_blend_epi16(*(next - windows[2]), *(next - windows[3]), 0xc0), 0xf0);
+/* `back` are the windows' sizes in bytes, negated. */
+static inline times entry_time(const times *next, const ptrdiff_t *back) {
+    const char *at = (const char *)next;
+    times low = _mm_blend_epi16(*(const times *)(at + back[0]), *(const times *)(at + back[1]), 0x0c);
+    low = _mm_blend_epi16(low, *(const times *)(at + back[2]), 0x30);
+    return _mm_blend_epi16(low, *(const times *)(at + back[3]), 0xc0);
 }
 
 static void turn_back(times *first, size_t count, times by) {
@@ -95,52 +100,70 @@ static void turn_back(times *first, size_t count, times by) {
 }
 
 /* Keeps the widest window, and the times within 31 bits: those before the present entry no longer matter. */
-static void make_room(ilp *self) {
-    self->next =
-        (times *)memmove(self->leavings, self->next - self->widest, self->widest * sizeof(times)) + self->widest;
+static times *make_room(ilp *self, times *next) {
+    next = (times *)memmove(self->leavings, next - self->widest, self->widest * sizeof(times)) + self->widest;
     int32_t oldest[WINDOWS];
     memcpy(oldest, self->leavings, sizeof oldest);
-    if ((oldest[0] | oldest[1] | oldest[2] | oldest[3]) < LATE) return;
+    if ((oldest[0] | oldest[1] | oldest[2] | oldest[3]) < LATE) return next;
     times by = self->leavings[0];
     turn_back(self->ready, REGISTER_COUNT, by);
     turn_back(self->leavings, self->widest, by);
     EACH_ENTRY(group, self->groups) turn_back(group->pointer, 1 << GROUP_BITS, by);
     for (int i = 0; i < WINDOWS; i++) self->counted[i] -= oldest[i];
+    return next;
 }
 
-static inline void run_piece(ilp *self, const step *run, const memory_access *access, const size_t *windows) {
-    const piece *code = run->piece;
-    unsigned bits = self->settings.block_bits;
-    times *next = self->next, left = next[-1];
-    for (const timed_insn *insn = code->timed, *end = insn + code->count; insn < end; insn++) {
-        times time = entry_time(next, windows);
-        uint32_t count = code->count == 1 ? run->accesses : insn->accesses;
-        if (UNLIKELY(insn->has_more || count > 1 ||
-                     (count && (access->address ^ (access->address + access->size - 1)) >> bits))) {
-            time = run_generally(self, &code->insns[insn - code->timed], access, count, time);
-        } else {
-            time = _mm_max_epi32(_mm_max_epi32(time, self->ready[insn->reads[2]]),
-                                 _mm_max_epi32(self->ready[insn->reads[0]], self->ready[insn->reads[1]]));
-            times *block = count ? block_at(self, access->address >> bits) : nullptr;
-            time = after(count && access->flags & BINA_ACCESS_LOAD ? _mm_max_epi32(time, *block) : time);
-            if (count && access->flags & BINA_ACCESS_STORE) *block = time;
-            self->ready[insn->writes[0]] = self->ready[insn->writes[1]] = time;
-        }
-        access += count;
-        *next++ = left = _mm_max_epi32(left, time);
+/* Where an access finds when its block is ready, and where it leaves that. `from` is nullptr if it has two blocks. */
+typedef struct timed_access {
+    const times *from;
+    times *to;
+} timed_access;
+
+/* Apart from the timing, so that the blocks of a stretch are fetched side by side. */
+static void find_blocks(ilp *self, const stretch *part, timed_access *found) {
+    const unsigned bits = self->settings.block_bits;
+    for (const memory_access *each = part->accesses, *end = each + part->access_count; each < end; each++, found++) {
+        times *block = block_at(self, each->address >> bits);
+        times *const from[] = {&self->ready[NO_INPUT], block}, *const to[] = {&self->ready[NO_OUTPUT], block};
+        __builtin_prefetch(block);
+        *found = (timed_access){from[each->flags & BINA_ACCESS_LOAD], to[each->flags / BINA_ACCESS_STORE]};
+        if (UNLIKELY((each->address ^ (each->address + each->size - 1)) >> bits)) found->from = nullptr;
     }
-    self->next = next;
 }
+
+static inline times *ready_at(ilp *self, uint16_t offset) { return (times *)((char *)self->ready + offset); }
 
 void ilp_run(ilp *self, const stretch *part) {
-    const memory_access *access = part->accesses;
-    const uint32_t *sizes = self->settings.windows;
-    const size_t windows[] = {sizes[0], sizes[1], sizes[2], sizes[3]};
-    for (const step *each = part->steps, *end = each + part->step_count; each < end; access += each++->accesses) {
-        if (UNLIKELY(!each->piece->timed)) each->piece->timed = prepare(self, each->piece);
-        if (UNLIKELY(self->next > self->leavings + 2 * self->widest + ROOM)) make_room(self);
-        run_piece(self, each, access, windows);
+    timed_access blocks[STRETCH_ACCESSES], *block = blocks;
+    ptrdiff_t back[WINDOWS];
+    for (int i = 0; i < WINDOWS; i++) back[i] = -(ptrdiff_t)(self->settings.windows[i] * sizeof(times));
+    find_blocks(self, part, blocks);
+    times *next = self->next, left = next[-1];
+    for (const step *each = part->steps, *last = each + part->step_count; each < last; each++) {
+        piece *code = each->piece;
+        if (UNLIKELY(!code->timed)) code->timed = prepare(self, code);
+        if (UNLIKELY(next > self->full)) left = (next = make_room(self, next))[-1];
+        const timed_insn *insn = code->timed, *end = insn + code->count;
+        do {
+            times time = entry_time(next, back);
+            time = _mm_max_epi32(_mm_max_epi32(time, *ready_at(self, insn->reads[2])), *ready_at(self, insn->reads[1]));
+            time = _mm_max_epi32(time, *ready_at(self, insn->reads[0]));
+            if (insn->kind == NO_ACCESS) {
+                time = after(time);
+            } else if (LIKELY(insn->kind == ONE_ACCESS && block->from)) {
+                *block->to = time = after(_mm_max_epi32(time, *block->from));
+                block++;
+            } else {
+                const instruction *whole = &code->insns[insn - code->timed];
+                const uint32_t count = whole->accesses_vary ? each->accesses : whole->accesses;
+                time = run_generally(self, whole, &part->accesses[block - blocks], count, time);
+                block += count;
+            }
+            *ready_at(self, insn->writes[0]) = *ready_at(self, insn->writes[1]) = time;
+            *next++ = left = _mm_max_epi32(left, time);
+        } while (++insn < end);
     }
+    self->next = next;
 }
 
 /* An interval forgets when memory is ready. */

@@ -4,13 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RECENT = 1 << 13, DATA_BLOCKS = 0, DATA_PAGES, CODE_BLOCKS, CODE_PAGES, LOCAL = 0, GLOBAL = 1 };
+enum { RECENT = 1 << 13, DATA_BLOCKS = 0, DATA_PAGES, CODE_BLOCKS, CODE_PAGES };
 
 typedef struct memory {
     settings settings;
-    LIST(uint64_t) last; /* the last byte that each static operand read, and wrote */
-    uint64_t last_of_all[2];
-    uint64_t strides[2][2][65]; /* reads or writes; local or global; by the bits of the stride less one */
+    struct strides *strides;
     reuse stack;
     uint64_t distances[65];  /* by bucket, and then the cold ones */
     uint64_t recent[RECENT]; /* units of data that are in the footprint, inverted */
@@ -20,38 +18,30 @@ typedef struct memory {
 memory *memory_new(const settings *with) {
     memory *self = zeroed(1, sizeof *self);
     self->settings = *with;
+    self->strides = strides_new();
     return self;
 }
 
-/* 0 for a stride of 0, and else 1 + the bits that hold the stride less one. */
-static inline unsigned stride_class(uint64_t address, uint64_t *last, unsigned size) {
-    int64_t difference = (int64_t)(address - *last);
-    uint64_t stride = (uint64_t)(difference < 0 ? -difference : difference);
-    *last = address + size - 1;
-    return floor_log2((int64_t)(4 * (stride & INT64_MAX >> 11) - (stride != 0)) | 1);
-}
-
-static inline void count_stride(memory *self, const memory_access *each, unsigned kind) {
-    self->strides[kind][LOCAL][stride_class(each->address, &self->last.at[2 * each->operand + kind], each->size)]++;
-    self->strides[kind][GLOBAL][stride_class(each->address, &self->last_of_all[kind], each->size)]++;
-}
-
-static void count_strides(memory *self, const stretch *part) {
+static void sort_by_kind(const stretch *part, access_lists *lists) {
+    size_t reads = 0, writes = 0;
+    uint32_t last_operand = 0;
     for (const memory_access *each = part->accesses, *end = each + part->access_count; each < end; each++) {
-        RESERVE(self->last, 2 * (size_t)each->operand + 2);
-        count_stride(self, each, each->flags == BINA_ACCESS_STORE);
-        if (UNLIKELY(each->flags == (BINA_ACCESS_LOAD | BINA_ACCESS_STORE))) count_stride(self, each, 1);
+        lists->at[0][reads] = lists->at[1][writes] = each;
+        reads += each->flags & BINA_ACCESS_LOAD;
+        writes += each->flags / BINA_ACCESS_STORE;
+        last_operand = each->operand > last_operand ? each->operand : last_operand;
     }
+    lists->counts[0] = reads, lists->counts[1] = writes, lists->last_operand = last_operand;
 }
 
-static void count_distances(memory *self, const stretch *part) {
-    unsigned bits = self->settings.block_bits;
-    for (const memory_access *each = part->accesses, *end = each + part->access_count; each < end; each++) {
-        if (!(each->flags & BINA_ACCESS_LOAD)) continue;
-        for (uint64_t block = each->address >> bits; block <= (each->address + each->size - 1) >> bits; block++) {
+static void count_distances(memory *self, const memory_access *const *reads, size_t count) {
+    const unsigned bits = self->settings.block_bits;
+    for (const memory_access *const *each = reads; each < reads + count; each++) {
+        uint64_t block = (*each)->address >> bits, last = ((*each)->address + (*each)->size - 1) >> bits;
+        do {
             uint64_t distance = reuse_distance(&self->stack, block);
             self->distances[distance == COLD ? 64 : reuse_bucket(distance)]++;
-        }
+        } while (UNLIKELY(block++ < last));
     }
 }
 
@@ -73,8 +63,10 @@ static void add_to_footprint(memory *self, const stretch *part) {
 }
 
 void memory_run(memory *self, const stretch *part) {
-    if (self->settings.analyses & STRIDES) count_strides(self, part);
-    if (self->settings.analyses & STACK_DISTANCE) count_distances(self, part);
+    access_lists lists;
+    if (self->settings.analyses & (STRIDES | STACK_DISTANCE)) sort_by_kind(part, &lists);
+    if (self->settings.analyses & STRIDES) strides_run(self->strides, &lists);
+    if (self->settings.analyses & STACK_DISTANCE) count_distances(self, lists.at[0], lists.counts[0]);
     if (self->settings.analyses & FOOTPRINT) add_to_footprint(self, part);
 }
 
@@ -84,23 +76,8 @@ void memory_note_code(memory *self, const instruction *insn) {
     add_range(&self->sets[CODE_PAGES], insn->address, insn->size, self->settings.page_bits);
 }
 
-/* The limits are 0, then 8, 64, 512, ... */
-static void finish_strides(memory *self, row *into) {
-    for (int kind = 0; kind < 2; kind++) {
-        for (unsigned class = 0; class < 65; class++) {
-            into->strides[kind][0] += self->strides[kind][LOCAL][class];
-            for (unsigned i = 0; i < 2 * STRIDE_LIMITS; i++) {
-                unsigned limit = i % STRIDE_LIMITS;
-                if (class <= (limit ? 3 * limit + 1 : 0))
-                    into->strides[kind][1 + i] += self->strides[kind][i / STRIDE_LIMITS][class];
-            }
-        }
-    }
-    memset(self->strides, 0, sizeof self->strides);
-}
-
 void memory_finish(memory *self, row *into, map ever[4]) {
-    finish_strides(self, into);
+    strides_finish(self->strides, into);
     into->stack.references = into->stack.cold = self->distances[64];
     for (int bucket = 0; bucket < 64; bucket++) {
         into->stack.references += self->distances[bucket];
@@ -120,6 +97,6 @@ void memory_finish(memory *self, row *into, map ever[4]) {
 void memory_free(memory *self) {
     for (int i = 0; i < 4; i++) map_free(&self->sets[i]);
     reuse_free(&self->stack);
-    free(self->last.at);
+    strides_free(self->strides);
     free(self);
 }

@@ -20,7 +20,8 @@ enum analysis_bits { ILP = 1, MIX = 2, PPM = 4, REGISTERS = 8, STRIDES = 16, FOO
 typedef struct instruction {
     uint16_t reads[MAX_READS], writes[MAX_WRITES];
     uint8_t read_count, write_count, operand_count, size;
-    uint8_t accesses; /* unless they vary, as those of a gather */
+    uint8_t accesses;
+    bool accesses_vary; /* as those of a gather or a rep */
     bool is_branch;
     uint64_t groups, address;
     const char *category;
@@ -52,11 +53,11 @@ typedef struct branch {
     bool taken;
 } branch;
 
-enum { STRETCH = 256 };
+enum { STRETCH = 256, STRETCH_ACCESSES = 4 * STRETCH };
 
 typedef struct stretch {
     step steps[STRETCH];
-    memory_access accesses[4 * STRETCH];
+    memory_access accesses[STRETCH_ACCESSES];
     branch branches[STRETCH + 1];
     size_t step_count, access_count, branch_count;
 } stretch;
@@ -110,6 +111,18 @@ void memory_run(struct memory *self, const stretch *part);
 void memory_note_code(struct memory *self, const instruction *insn);
 void memory_finish(struct memory *self, row *into, map ever[4]);
 void memory_free(struct memory *self);
+
+/* strides.c, for memory.c. A read-modify-write is in both lists. */
+typedef struct access_lists {
+    const memory_access *at[2][STRETCH_ACCESSES + 1]; /* the reads, and the writes */
+    size_t counts[2];
+    uint32_t last_operand;
+} access_lists;
+
+struct strides *strides_new();
+void strides_run(struct strides *self, const access_lists *lists);
+void strides_finish(struct strides *self, row *into);
+void strides_free(struct strides *self);
 
 /* groups.c */
 typedef enum member_kind { BY_CATEGORY, BY_OPCODE, BY_SPECIAL, BY_EXTENSION, BY_CLASS } member_kind;

@@ -39,6 +39,7 @@ static site_code *prepare(unpacker *self, const bina_site *site) {
         bina_decode_at(binary, op.address + op.size, &op);
         insns[i] = describe(&self->owner->classifier, &self->owner->settings, binary->isa, &op);
         insns[i].address = ((uint64_t)site->object->index << OBJECT_BITS) + op.address;
+        insns[i].accesses_vary = site->kind != BINA_SITE_CODE;
         for (unsigned k = 0; k < site->access_count; k++) insns[i].accesses += site->accesses[k].insn == op.address;
     }
     pthread_mutex_unlock(&self->owner->lock);

@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-enum { SHORTEST = 10000, MOST_INTERVALS = 128, KNOWN_SITES = 1 << 16 };
+enum { SHORTEST = 10000, MOST_INTERVALS = 128, KNOWN_SITES = 1 << 17, WORDS_PER_LINE = 8 };
 
-/* A site that has run in this interval, and its runs that are not in `counts` yet. */
+/* A site that has run lately, and its runs that are not in `counts` yet. */
 typedef struct known_site {
     uint32_t key;
     uint16_t length;
@@ -25,14 +25,33 @@ typedef struct collector {
     locations locations;
 } collector;
 
+static void add_instructions(collector *self, const bina_site *site, uint64_t count) {
+    if (!self->counts.at[site->index]) APPEND(self->touched, site);
+    self->counts.at[site->index] += count;
+}
+
 static void settle(collector *self, uint32_t place) {
-    self->counts.at[self->known_sites[place]->index] += self->known[place].runs * self->known[place].length;
-    self->known[place] = (known_site){};
+    known_site *known = &self->known[place];
+    if (known->runs) add_instructions(self, self->known_sites[place], known->runs * known->length);
+    known->runs = 0;
+}
+
+/* Sites that lay idle are forgotten, so that a short interval costs little. */
+static void settle_all(collector *self) {
+    uint32_t *kept = self->filled.at;
+    EACH(place, self->filled) {
+        const bina_site *site = self->known_sites[*place];
+        settle(self, *place);
+        if (self->counts.at[site->index])
+            *kept++ = *place;
+        else
+            self->known[*place].key = 0;
+    }
+    self->filled.count = (size_t)(kept - self->filled.at);
 }
 
 static void end_interval(collector *self) {
-    EACH(place, self->filled) settle(self, *place);
-    self->filled.count = 0;
+    settle_all(self);
     timeline *line = &self->timeline;
     phases *owner = self->owner;
     interval made = {line->length - (uint64_t)self->left};
@@ -42,7 +61,7 @@ static void end_interval(collector *self) {
     EACH(each, self->touched) {
         uint32_t index = (*each)->index;
         owner->sites.at[index] = *each;
-        if (self->counts.at[index]) made.sites.at[made.sites.count++] = (tally){index, self->counts.at[index]};
+        made.sites.at[made.sites.count++] = (tally){index, self->counts.at[index]};
         self->counts.at[index] = 0;
     }
     pthread_mutex_unlock(&owner->map.lock);
@@ -58,8 +77,7 @@ static void count_site(collector *self, const bina_site *site) {
     RESERVE(self->counts, site->index + (size_t)1);
     for (int64_t rest = site->insn_count; rest;) {
         int64_t now = rest < self->left ? rest : self->left;
-        if (!self->counts.at[site->index]) APPEND(self->touched, site);
-        self->counts.at[site->index] += (uint64_t)now;
+        add_instructions(self, site, (uint64_t)now);
         rest -= now;
         if (!(self->left -= now)) end_interval(self);
     }
@@ -110,11 +128,20 @@ static void count_accesses(collector *self, const bina_event *event) {
     return known;
 }
 
+[[gnu::always_inline]] static inline bool count_line(collector *self, const uint64_t **word, int64_t *left) {
+    bina_read_ahead(*word);
+#pragma GCC unroll 8
+    for (int i = 0; i < WORDS_PER_LINE; i++, ++*word)
+        if (!count_if_known(self, *word, left)) return false;
+    return true;
+}
+
 /* These two count events up to the first that needs more care, and return that one. */
 
 [[gnu::noinline]] static const uint64_t *count_code(collector *self, const uint64_t *word, const uint64_t *end) {
     int64_t left = self->left;
-    for (; word < end && count_if_known(self, word, &left); word++) bina_read_ahead(word);
+    while (end - word >= WORDS_PER_LINE && count_line(self, &word, &left)) continue;
+    while (word < end && count_if_known(self, word, &left)) word++;
     self->left = left;
     return word;
 }
@@ -142,8 +169,7 @@ void collect_batch(void *owner, void *state, const bina_batch *batch) {
         if (with_memory) count_accesses(self, &event);
         count_site(self, event.site);
         bool is_plain = with_memory ? event.site->kind == BINA_SITE_CODE : !event.count;
-        if (is_plain && event.site->insn_count && self->counts.at[event.site->index])
-            remember(self, bina_event_key(word), event.site);
+        if (is_plain && event.site->insn_count) remember(self, bina_event_key(word), event.site);
         word = event.values + event.count;
     }
 }
@@ -159,7 +185,7 @@ void *start_thread(void *owner, const bina_thread *thread) {
 
 void end_thread(void *owner, void *state, const bina_thread *thread) {
     collector *self = state;
-    if (self->touched.count) end_interval(self);
+    if (self->left < (int64_t)self->timeline.length) end_interval(self);
     pthread_mutex_lock(&self->owner->map.lock);
     APPEND(self->owner->timelines, self->timeline);
     pthread_mutex_unlock(&self->owner->map.lock);

@@ -1,4 +1,4 @@
 # Unit tests of plugins link the objects under test.
 $(BUILD)/test/streams_test $(BUILD)/test/mica_test: $(addprefix $(BUILD)/obj/plugins/common/streams/,containers.o reuse.o)
-$(BUILD)/test/mica_test: $(addprefix $(BUILD)/obj/plugins/mica/,ilp.o ppm.o registers.o memory.o)
+$(BUILD)/test/mica_test: $(addprefix $(BUILD)/obj/plugins/mica/,ilp.o ppm.o registers.o memory.o strides.o)
 $(BUILD)/obj/test/unit/mica_test.o: PUBLIC += -Iplugins

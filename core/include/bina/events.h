@@ -135,7 +135,7 @@ static inline bool bina_next_event(const bina_batch *batch, bina_event *event) {
  * never 0 and stands for the site of the event at `word`, its place in a table whose size is a power of two,
  * and how many values follow. */
 static inline uint32_t bina_event_key(const uint64_t *word) { return (uint32_t)*word; }
-static inline uint32_t bina_key_place(uint32_t key, uint32_t size) { return key >> 6 & (size - 1); }
+static inline size_t bina_key_place(uint32_t key, size_t size) { return (size_t)key >> 6 & (size - 1); }
 static inline unsigned bina_key_count(uint32_t key) { return key & 63; }
 
 /* The bytes that one access touched. A rep gives one span for each operand, and a vector one for each active lane. */

@@ -4,6 +4,8 @@
 
 enum { FAN_BITS = 4, FAN = 1 << FAN_BITS, SMALLEST_CLOCK = 1 << 18, GROUP = 1 << REUSE_GROUP_BITS };
 
+static_assert(REUSE_SUMMED_TICKS == 64 * FAN);
+
 /* Level L has a sum for each FAN^(L+1) words. */
 static uint32_t level_shift(int level) { return FAN_BITS * (uint32_t)(level + 1); }
 
@@ -12,7 +14,7 @@ static void add_to_sums(reuse *self, uint32_t word, uint32_t amount) {
 }
 
 /* The marks after a tick. Each level counts up to where a whole unit of the next begins. */
-[[gnu::target("popcnt")]] static uint64_t marks_after(const reuse *self, uint32_t tick) {
+static uint64_t marks_after(const reuse *self, uint32_t tick) {
     uint32_t at = tick / 64, last = self->now / 64;
     uint64_t count = (uint64_t)__builtin_popcountll(self->marks[at++] >> tick % 64 >> 1);
     for (; at <= last && at % FAN; at++) count += (uint64_t)__builtin_popcountll(self->marks[at]);
@@ -61,21 +63,20 @@ static void pack(reuse *self) {
     }
 }
 
-uint64_t reuse_distance(reuse *self, uint64_t line) {
-    uint64_t group = line >> REUSE_GROUP_BITS;
-    typeof(&self->recent[0]) recent = &self->recent[group % REUSE_RECENT];
-    if (UNLIKELY(recent->key != ~group)) {
-        recent->key = ~group;
-        recent->ticks = map_object(&self->groups, group, &self->memory, GROUP * sizeof(uint32_t));
-    }
+void reuse_find_group(reuse *self, uint64_t group) {
+    self->recent[group % REUSE_RECENT].key = ~group;
+    self->recent[group % REUSE_RECENT].ticks =
+        map_object(&self->groups, group, &self->memory, GROUP * sizeof(uint32_t));
+}
+
+uint64_t reuse_far_distance(reuse *self, uint32_t *latest) {
     if (UNLIKELY(self->now + 1 >= self->size)) pack(self);
-    uint32_t *latest = &recent->ticks[line % GROUP], old = *latest;
-    if (old && old == self->now) return 0;
-    uint64_t distance = old ? marks_after(self, old) : COLD;
-    uint32_t now = *latest = ++self->now;
+    const uint32_t old = *latest;
+    const uint64_t distance = old ? marks_after(self, old) : COLD;
+    const uint32_t now = *latest = ++self->now;
     self->marks[old / 64] &= ~((uint64_t)1 << old % 64);
     self->marks[now / 64] |= (uint64_t)1 << now % 64;
-    if (old && (old ^ now) < 64 * FAN) return distance;
+    if (old && (old ^ now) < REUSE_SUMMED_TICKS) return distance;
     if (old) add_to_sums(self, old / 64, UINT32_MAX);
     add_to_sums(self, now / 64, 1);
     return distance;
