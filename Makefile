@@ -15,7 +15,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-unused-p
 DWARF_HEADERS := $(shell pkg-config --silence-errors --cflags libdwarf || echo -I/usr/include/libdwarf)
 DWARF_LIBS := $(shell pkg-config --silence-errors --libs libdwarf || echo -ldwarf)
 PUBLIC := $(DWARF_HEADERS) -std=c23 -D_GNU_SOURCE $(WARNINGS) -Icore/include $(shell pkg-config --cflags lua5.4)
-LIBS := -lZydis -lelf -lz $(DWARF_LIBS) -liberty $(shell pkg-config --libs lua5.4 libffi jansson) -ledit -ldl -lm -pthread
+LIBS := -lZydis -lelf -lz -lzstd $(DWARF_LIBS) -liberty $(shell pkg-config --libs lua5.4 libffi jansson) -ledit -ldl -lm -pthread
 
 CORE := $(wildcard core/*/*.c arch-*/*.c arch-*/probe/*.c)
 LIBRARY := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out core/host/%,$(CORE)))

@@ -1,5 +1,7 @@
 #include "elf/debug_info.h"
+#include "elf/compressed.h"
 #include "elf/line_files.h"
+#include "elf/lists.h"
 
 #include <libdwarf.h>
 #include <libgen.h>
@@ -8,39 +10,50 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The releases after 20210528, which have a version macro, changed these four calls. */
+/* The releases after 20210528, which have a version macro, changed these calls. */
 #ifdef DW_LIBDWARF_VERSION
 #define OLD_LIBDWARF false
 #else
 #define OLD_LIBDWARF true
 #define dwarf_init_b(fd, ...) dwarf_init_b(fd, DW_DLC_READ, __VA_ARGS__)
 #define dwarf_finish(handle) dwarf_finish(handle, &(Dwarf_Error){})
-#define dwarf_dealloc_ranges dwarf_ranges_dealloc
-#define dwarf_dealloc_loc_head_c dwarf_loc_head_c_dealloc
 #endif
 
 /* The high bits of a reference tell the file. Each split unit counts as one. */
-enum { OFFSET_BITS = 40, MAIN_FILE = 0, SHARED_FILE = 1, FIRST_SPLIT_FILE = 2, DEEPEST = 256, ZSTD_COMPRESSION = 2 };
+enum { OFFSET_BITS = 40, MAIN_FILE = 0, SHARED_FILE = 1, FIRST_SPLIT_FILE = 2, DEEPEST = 256 };
 
 typedef struct split_unit {
     const char *path;
     entry_ref skeleton;
 } split_unit;
 
+/* Those that bina reads itself. A list's section is its list_kind from RANGES_4 or RANGES_5. */
+typedef enum section_id { RANGES_4, LOCATIONS_4, RANGES_5, LOCATIONS_5, ADDRESSES, LINES, SECTION_COUNT } section_id;
+typedef enum list_kind { RANGES, LOCATIONS } list_kind;
+
 typedef struct debug_file {
-    elf_file elf;
+    elf_file elf, inflated; /* the second is a copy for libdwarf, which may not know zstd */
+    const elf_file *read;   /* `elf`, or for the main one the image's */
     Dwarf_Debug handle;
+    arena memory;
+    reader sections[SECTION_COUNT]; /* zero until first use */
 } debug_file;
+
+typedef struct unit_lists {
+    entry_ref unit;
+    list_context context;
+    unsigned offset_size;
+    uint64_t start[2], table[2]; /* by list_kind: what an offset counts from, and where the table of indexed lists is */
+} unit_lists;
 
 struct debug_info {
     const image *image;
     arena *memory;
     const char *_Atomic *problem;
-    Dwarf_Debug main;
-    reader lines;
-    debug_file shared;
+    debug_file main, shared;
     debug_file split; /* one at a time, since a program can have more of them than a process has descriptors */
     VEC(split_unit) splits;
+    unit_lists lists; /* of the unit that was asked about last */
     Dwarf_Error error;
     unsigned depth;
 };
@@ -57,7 +70,8 @@ static bool ok(debug_info *info, int status) {
     return false; /* dwarf_finish frees the error */
 }
 
-/* libdwarf crashes where the header of a table of lists is damaged. Compressed ones have a checksum. */
+/* libdwarf hangs or frees twice where the header of a table of lists is damaged, which no guard can catch. Compressed
+ * ones have a checksum. */
 static bool lists_are_whole(const elf_file *file, const char *name) {
     const Elf64_Shdr *section = elf_section_named(file, name);
     const uint8_t *bytes =
@@ -75,46 +89,47 @@ static bool lists_are_whole(const elf_file *file, const char *name) {
     return true;
 }
 
-static Dwarf_Debug open_handle(debug_info *info, const elf_file *file) {
+/* libdwarf 2 misreads the range lists of a package, and prints about them on stdout. It has no need of them. */
+static const char *section_to_hide(const elf_file *elf) {
+    bool is_package = elf_section_named(elf, ".debug_cu_index") && elf_section_named(elf, ".debug_rnglists.dwo");
+    return !OLD_LIBDWARF && is_package ? ".debug_rnglists.dwo" : nullptr;
+}
+
+static bool open_handle(debug_info *info, debug_file *file, const elf_file *elf) {
     static const char *const lists[] = {".debug_rnglists", ".debug_loclists", ".debug_rnglists.dwo",
                                         ".debug_loclists.dwo"};
     for (size_t i = 0; i < LENGTH(lists); i++) {
-        if (lists_are_whole(file, lists[i])) continue;
+        if (lists_are_whole(elf, lists[i])) continue;
         note(info, DAMAGED, lists[i]);
-        return nullptr;
+        return false;
     }
-    const Elf64_Shdr *section = elf_section_named(file, ".debug_info");
-    const uint8_t *header = section && section->sh_flags & SHF_COMPRESSED ? elf_section_bytes(file, section) : nullptr;
-    if (header && section->sh_size && *header == ZSTD_COMPRESSION) {
-        note(info, "libdwarf cannot read zstd: `objcopy --decompress-debug-sections %s` brings the lines", file->path);
-        return nullptr;
+    const char *hidden = section_to_hide(elf);
+    file->read = elf;
+    if (hidden || has_compressed_sections(elf, true)) {
+        if (!open_inflated(&file->inflated, elf, hidden)) {
+            note(info, DAMAGED, "a section cannot be inflated");
+            return false;
+        }
+        elf = &file->inflated;
     }
-    Dwarf_Debug handle = nullptr;
-    int status = dwarf_init_b(file->fd, DW_GROUPNUMBER_ANY, nullptr, nullptr, &handle, &info->error);
-    if (ok(info, status)) return handle;
+    int status = dwarf_init_b(elf->fd, DW_GROUPNUMBER_ANY, nullptr, nullptr, &file->handle, &info->error);
+    if (ok(info, status)) return true;
     if (status == DW_DLV_ERROR) dwarf_dealloc_error(nullptr, info->error);
-    return nullptr;
-}
-
-static void close_handle(Dwarf_Debug handle) {
-    if (handle) dwarf_finish(handle);
+    return false;
 }
 
 static void close_file(debug_file *file) {
-    close_handle(file->handle);
-    if (file->elf.elf) elf_file_close(&file->elf);
+    if (file->handle) dwarf_finish(file->handle);
+    elf_file_close(&file->elf);
+    elf_file_close(&file->inflated);
+    arena_free(&file->memory);
     *file = (debug_file){};
 }
 
 static bool open_file(debug_info *info, debug_file *file, const char *path) {
-    bina_error ignored;
-    if (elf_file_open(&file->elf, path, &ignored)) {
-        file->handle = open_handle(info, &file->elf);
-    } else {
-        elf_file_close(&file->elf);
-        *file = (debug_file){};
-    }
-    return file->handle;
+    if (elf_file_open(&file->elf, path, &(bina_error){}) && open_handle(info, file, &file->elf)) return true;
+    close_file(file);
+    return false;
 }
 
 static const char *beside(debug_info *info, const char *path, const char *name) {
@@ -128,7 +143,7 @@ static void open_shared(debug_info *info, const elf_file *file) {
     const char *name = link ? (const char *)elf_section_bytes(file, link) : nullptr;
     if (!name || !memchr(name, 0, link->sh_size)) return;
     if (open_file(info, &info->shared, beside(info, file->path, name))) {
-        ok(info, dwarf_set_tied_dbg(info->main, info->shared.handle, &info->error));
+        ok(info, dwarf_set_tied_dbg(info->main.handle, info->shared.handle, &info->error));
     } else {
         note(info, "its shared debug file %s is missing, and with it some names", name);
     }
@@ -139,15 +154,14 @@ debug_info *debug_open(const image *self, arena *memory, const char *_Atomic *pr
     *info = (debug_info){.image = self, .memory = memory, .problem = problem};
     const elf_file *file = self->debug.elf ? &self->debug : &self->file;
     if (!elf_section_named(file, ".debug_info") && !elf_section_named(file, ".zdebug_info")) return info;
-    if (!(info->main = open_handle(info, file))) return info;
-    open_shared(info, file);
-    info->lines = line_section(file, memory);
+    if (open_handle(info, &info->main, file)) open_shared(info, file);
     return info;
 }
 
-void debug_close(debug_info *info) {
+void debug_close(debug_info *info, bool crashed) {
+    if (crashed) info->split.handle = info->main.handle = info->shared.handle = nullptr;
     close_file(&info->split);
-    close_handle(info->main);
+    close_file(&info->main);
     close_file(&info->shared);
 }
 
@@ -156,12 +170,11 @@ static uint64_t file_of(entry_ref ref) { return ref >> OFFSET_BITS; }
 static bool open_split(debug_info *info, const char *path) {
     if (info->split.handle && !strcmp(info->split.elf.path, path)) return true;
     close_file(&info->split);
-    return open_file(info, &info->split, path) &&
-           ok(info, dwarf_set_tied_dbg(info->split.handle, info->main, &info->error));
+    return open_file(info, &info->split, path);
 }
 
 static Dwarf_Debug handle_of(debug_info *info, uint64_t file) {
-    if (file < FIRST_SPLIT_FILE) return file == MAIN_FILE ? info->main : info->shared.handle;
+    if (file < FIRST_SPLIT_FILE) return file == MAIN_FILE ? info->main.handle : info->shared.handle;
     if (file - FIRST_SPLIT_FILE >= info->splits.count) return nullptr;
     return open_split(info, info->splits.at[file - FIRST_SPLIT_FILE].path) ? info->split.handle : nullptr;
 }
@@ -171,12 +184,15 @@ entry_ref debug_home(const debug_info *info, entry_ref ref) {
     return file == MAIN_FILE ? ref : file == SHARED_FILE ? 0 : info->splits.at[file - FIRST_SPLIT_FILE].skeleton;
 }
 
-static void visit_die(debug_info *info, uint64_t file, Dwarf_Die die, entry_visitor *visit, void *data) {
+static Dwarf_Off offset_of(debug_info *info, Dwarf_Die die) {
     Dwarf_Off offset;
+    return ok(info, dwarf_dieoffset(die, &offset, &info->error)) ? offset : 0;
+}
+
+static void visit_die(debug_info *info, uint64_t file, Dwarf_Die die, entry_visitor *visit, void *data) {
+    Dwarf_Off offset = offset_of(info, die);
     Dwarf_Half tag;
-    if (info->depth == DEEPEST || !ok(info, dwarf_dieoffset(die, &offset, &info->error)) ||
-        !ok(info, dwarf_tag(die, &tag, &info->error)))
-        return;
+    if (info->depth == DEEPEST || !offset || !ok(info, dwarf_tag(die, &tag, &info->error))) return;
     info->depth++;
     visit(&(debug_entry){info, die, file << OFFSET_BITS | offset, tag}, data);
     info->depth--;
@@ -198,6 +214,11 @@ void entry_children(const debug_entry *e, entry_visitor *visit, void *data) {
     for (bool more = ok(info, dwarf_child(e->die, &child, &info->error)); more; child = next) {
         visit_die(info, file_of(e->ref), child, visit, data);
         more = ok(info, dwarf_siblingof_b(handle, child, true, &next, &info->error));
+        if (more && offset_of(info, next) <= offset_of(info, child)) { /* it would go round for ever */
+            note(info, DAMAGED, "an entry follows itself");
+            dwarf_dealloc_die(next);
+            more = false;
+        }
         dwarf_dealloc_die(child);
     }
 }
@@ -217,19 +238,60 @@ static void visit_units(debug_info *info, uint64_t file, entry_visitor *visit, v
 
 void debug_units(debug_info *info, entry_visitor *visit, void *data) { visit_units(info, MAIN_FILE, visit, data); }
 
-static void take_ref(const debug_entry *e, void *ref) { *(entry_ref *)ref = e->ref; }
+/* The id that a skeleton shares with its full unit. */
+static bool signature_of(const debug_entry *unit, Dwarf_Sig8 *id) {
+    Dwarf_Sig8 *stored = nullptr;
+    Dwarf_Half half;
+    Dwarf_Bool flag;
+    Dwarf_Unsigned size;
+    int status = dwarf_cu_header_basics(unit->die, &half, &flag, &flag, &half, &half, &half, &stored, &size, &size,
+                                        &unit->info->error);
+    if (!ok(unit->info, status) || !stored) return false;
+    *id = *stored;
+    return true;
+}
+
+typedef struct split_search {
+    Dwarf_Sig8 id;
+    entry_ref found;
+} split_search;
+
+static void take_if_same(const debug_entry *unit, void *data) {
+    split_search *search = data;
+    Dwarf_Sig8 id;
+    if (signature_of(unit, &id) && !memcmp(&id, &search->id, sizeof id)) search->found = unit->ref;
+}
+
+/* Looks in a .dwo file, or by its index in a .dwp package. That of another build has other ids. */
+static entry_ref find_split_unit(const debug_entry *skeleton, const char *path) {
+    debug_info *info = skeleton->info;
+    split_search search = {};
+    Dwarf_Die die;
+    if (access(path, R_OK) != 0 || !signature_of(skeleton, &search.id)) return 0;
+    uint64_t file = FIRST_SPLIT_FILE + info->splits.count;
+    PUSH(info->memory, info->splits, (split_unit){path, skeleton->ref});
+    if (!handle_of(info, file)) return 0;
+    if (!elf_section_named(&info->split.elf, ".debug_cu_index")) {
+        visit_units(info, file, take_if_same, &search);
+    } else if (ok(info, dwarf_die_from_hash_signature(info->split.handle, &search.id, "cu", &die, &info->error))) {
+        visit_die(info, file, die, take_if_same, &search);
+        dwarf_dealloc_die(die);
+    }
+    return search.found;
+}
 
 entry_ref debug_full_unit(const debug_entry *unit) {
     debug_info *info = unit->info;
     const char *name = entry_string(unit, entry_has(unit, DW_AT_dwo_name) ? DW_AT_dwo_name : DW_AT_GNU_dwo_name);
     if (!name) return unit->ref;
-    const char *folder = entry_string(unit, DW_AT_comp_dir), *last = strrchr(name, '/');
-    const char *path = name[0] == '/' || !folder ? name : arena_format(info->memory, "%s/%s", folder, name);
-    if (access(path, R_OK) != 0) path = beside(info, info->image->file.path, last ? last + 1 : name);
-    PUSH(info->memory, info->splits, (split_unit){path, unit->ref});
+    const char *folder = entry_string(unit, DW_AT_comp_dir), *binary = info->image->binary.path;
+    const char *last = strrchr(name, '/');
+    const char *paths[] = {arena_format(info->memory, "%s.dwp", binary),
+                           name[0] == '/' || !folder ? name : arena_format(info->memory, "%s/%s", folder, name),
+                           beside(info, binary, last ? last + 1 : name)};
     entry_ref full = 0;
-    visit_units(info, FIRST_SPLIT_FILE + info->splits.count - 1, take_ref, &full);
-    if (!full) note(info, "the split debug file %s is missing, and with it inlined calls and variables", name);
+    for (size_t i = 0; i < LENGTH(paths) && !full; i++) full = find_split_unit(unit, paths[i]);
+    if (!full) note(info, "%s is missing or of another build, so inlined calls and variables are unknown", name);
     return full ? full : unit->ref;
 }
 
@@ -292,9 +354,95 @@ entry_ref entry_reference(const debug_entry *e, unsigned name) {
     return (shared ? SHARED_FILE : file_of(e->ref)) << OFFSET_BITS | offset;
 }
 
-uint64_t entry_base(const debug_entry *unit) {
-    Dwarf_Addr low;
-    return ok(unit->info, dwarf_lowpc(unit->die, &low, &unit->info->error)) ? low : 0;
+static reader section_of(debug_info *info, debug_file *file, section_id id) {
+    static const char *const names[] = {"ranges", "loc", "rnglists", "loclists", "addr", "line"};
+    reader *section = &file->sections[id];
+    if (section->at || section->failed) return *section;
+    const char *name = arena_format(&file->memory, ".debug_%s%s", names[id], file == &info->split ? ".dwo" : "");
+    return *section = section_contents(file->read, name, &file->memory);
+}
+
+static reader from_offset(reader section, uint64_t offset) {
+    read_span(&section, offset);
+    return section;
+}
+
+/* An offset into another section; 0 if the attribute is absent. */
+static uint64_t entry_offset(const debug_entry *e, unsigned name) {
+    attribute a SCOPED = read_attribute(e, name);
+    Dwarf_Off offset;
+    return a.form && ok(e->info, dwarf_global_formref(a.value, &offset, &e->info->error)) ? offset : 0;
+}
+
+static bool entry_address(const debug_entry *e, unsigned name, const list_context *unit, uint64_t *address) {
+    attribute a SCOPED = read_attribute(e, name);
+    bool indexed = a.form == DW_FORM_addrx || a.form == DW_FORM_GNU_addr_index ||
+                   (a.form >= DW_FORM_addrx1 && a.form <= DW_FORM_addrx4);
+    Dwarf_Unsigned value;
+    if (!indexed && a.form != DW_FORM_addr) return false;
+    if (!ok(e->info, (indexed ? dwarf_get_debug_addr_index : dwarf_formaddr)(a.value, &value, &e->info->error)))
+        return false;
+    *address = indexed ? indexed_address(unit, value) : value;
+    return true;
+}
+
+/* From a unit of the main file, which may be the skeleton of the one that is asked about. */
+static void take_bases(const debug_entry *unit, void *data) {
+    unit_lists *lists = data;
+    uint64_t addresses = entry_offset(unit, DW_AT_addr_base) + entry_offset(unit, DW_AT_GNU_addr_base);
+    lists->context.addresses = from_offset(section_of(unit->info, &unit->info->main, ADDRESSES), addresses);
+    entry_address(unit, DW_AT_low_pc, &lists->context, &lists->context.base);
+    lists->table[RANGES] = entry_offset(unit, DW_AT_rnglists_base);
+    lists->table[LOCATIONS] = entry_offset(unit, DW_AT_loclists_base);
+    if (lists->context.split) lists->start[RANGES] = entry_offset(unit, DW_AT_GNU_ranges_base);
+}
+
+/* A split unit's lists start where a package's index says, and their tables follow one header. */
+static void place_split_lists(const debug_entry *e, unit_lists *lists) {
+    Dwarf_Debug_Fission_Per_CU package = {};
+    ok(e->info, dwarf_get_debugfission_for_die(e->die, &package, &e->info->error));
+    lists->start[LOCATIONS] = package.pcu_offset[DW_SECT_LOCLISTS];
+    if (lists->context.version >= 5) lists->start[RANGES] = package.pcu_offset[DW_SECT_RNGLISTS];
+    for (list_kind kind = RANGES; kind <= LOCATIONS; kind++)
+        lists->table[kind] = lists->start[kind] + (lists->offset_size == 8 ? 20 : 12);
+}
+
+static const unit_lists *lists_of(const debug_entry *e) {
+    debug_info *info = e->info;
+    Dwarf_Off offset = 0;
+    Dwarf_Half version = 0, offset_size = 0;
+    ok(info, dwarf_CU_dieoffset_given_die(e->die, &offset, &info->error));
+    entry_ref unit = file_of(e->ref) << OFFSET_BITS | offset;
+    if (unit == info->lists.unit) return &info->lists;
+    dwarf_get_version_of_die(e->die, &version, &offset_size);
+    unit_lists lists = {unit, {.version = version, .split = file_of(unit) >= FIRST_SPLIT_FILE}, offset_size};
+    debug_visit(info, debug_home(info, unit), take_bases, &lists);
+    if (lists.context.split) place_split_lists(e, &lists);
+    info->lists = lists;
+    return &info->lists;
+}
+
+static list_reader open_list(const debug_entry *e, const attribute *a, list_kind kind) {
+    debug_info *info = e->info;
+    const unit_lists *lists = lists_of(e);
+    bool modern = lists->context.version >= 5, indexed = a->form == DW_FORM_rnglistx || a->form == DW_FORM_loclistx;
+    debug_file *file = lists->context.split && (modern || kind == LOCATIONS) ? &info->split : &info->main;
+    reader section = section_of(info, file, (modern ? RANGES_5 : RANGES_4) + kind);
+    Dwarf_Unsigned value = 0;
+    section.failed |= !ok(info, (indexed ? dwarf_formudata : dwarf_global_formref)(a->value, &value, &info->error));
+    reader start = from_offset(section, indexed ? lists->table[kind] : lists->start[kind]);
+    if (indexed) {
+        reader cell = from_offset(start, value * lists->offset_size);
+        value = read_fixed(&cell, lists->offset_size);
+        start.failed |= cell.failed;
+    }
+    return (list_reader){lists->context, from_offset(start, value), kind == LOCATIONS};
+}
+
+static bool next_entry(debug_info *info, list_reader *list, list_entry *entry) {
+    if (next_list_entry(list, entry)) return true;
+    if (list->entries.failed) note(info, DAMAGED, list->of_locations ? "a list of locations" : "a list of ranges");
+    return false;
 }
 
 /* The linker leaves the debug information of the code that it drops, at address 0 or thereabouts. */
@@ -307,133 +455,50 @@ static void add_range(const debug_entry *e, arena *memory, range_vec *ranges, ui
     if (low < high && is_code(e->info, low)) PUSH(memory, *ranges, (bina_range){low, high - low});
 }
 
-static void read_ranges_4(const debug_entry *e, uint64_t offset, uint64_t base, arena *memory, range_vec *ranges) {
-    Dwarf_Debug handle = handle_of(e->info, file_of(e->ref));
-    Dwarf_Ranges *list;
-    Dwarf_Signed count;
-    Dwarf_Off real_offset;
-    if (!ok(e->info, dwarf_get_ranges_b(handle, offset, e->die, &real_offset, &list, &count, nullptr, &e->info->error)))
-        return;
-    for (const Dwarf_Ranges *r = list; r < list + count; r++) {
-        if (r->dwr_type == DW_RANGES_ADDRESS_SELECTION) base = r->dwr_addr2;
-        if (r->dwr_type == DW_RANGES_ENTRY) add_range(e, memory, ranges, base + r->dwr_addr1, base + r->dwr_addr2);
-    }
-    dwarf_dealloc_ranges(handle, list, count);
-}
-
-typedef struct range_list {
-    const debug_entry *entry;
-    uint64_t base;
-    arena *memory;
-    range_vec *ranges;
-} range_list;
-
-static bool resolve_address(const debug_entry *e, Dwarf_Unsigned *index) {
-    return ok(e->info, dwarf_debug_addr_index_to_addr(e->die, *index, index, &e->info->error));
-}
-
-/* False at the end of the list. */
-static bool take_range(range_list *list, unsigned kind, Dwarf_Unsigned first, Dwarf_Unsigned second) {
-    bool indexed = kind == DW_RLE_base_addressx || kind == DW_RLE_startx_endx || kind == DW_RLE_startx_length;
-    if (kind == DW_RLE_end_of_list || (indexed && !resolve_address(list->entry, &first)) ||
-        (kind == DW_RLE_startx_endx && !resolve_address(list->entry, &second)))
-        return false;
-    uint64_t base = kind == DW_RLE_offset_pair ? list->base : 0;
-    if (kind == DW_RLE_startx_length || kind == DW_RLE_start_length) second += first;
-    if (kind == DW_RLE_base_address || kind == DW_RLE_base_addressx) {
-        list->base = first;
-    } else {
-        add_range(list->entry, list->memory, list->ranges, base + first, base + second);
-    }
-    return true;
-}
-
-static void read_ranges_5(range_list *list, const attribute *a, uint64_t value) {
-    debug_info *info = list->entry->info;
-    Dwarf_Rnglists_Head head;
-    Dwarf_Unsigned count, unused, first, second;
-    if (!ok(info, dwarf_rnglists_get_rle_head(a->value, a->form, value, &head, &count, &unused, &info->error))) return;
-    for (Dwarf_Unsigned i = 0; i < count; i++) {
-        unsigned size, kind;
-        Dwarf_Bool unavailable;
-        int status = dwarf_get_rnglists_entry_fields_a(head, i, &size, &kind, &first, &second, &unavailable, &unused,
-                                                       &unused, &info->error);
-        if (!ok(info, status) || !take_range(list, kind, first, second)) break;
-    }
-    dwarf_dealloc_rnglists_head(head);
-}
-
-/* The old libdwarf refuses an index into a split file's one table, since no attribute says where that starts. It has
- * loaded the table by now, and would leak it if asked to again. */
-static void read_split_ranges(range_list *list, uint64_t index) {
-    debug_info *info = list->entry->info;
-    Dwarf_Debug handle = info->split.handle;
-    Dwarf_Unsigned unused, offset, end, first, second;
-    if (!ok(info, dwarf_get_rnglist_context_basics(handle, 0, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr,
-                                                   nullptr, nullptr, nullptr, &end, &info->error)) ||
-        !ok(info, dwarf_get_rnglist_offset_index_value(handle, 0, index, &unused, &offset, &info->error)))
-        return;
-    unsigned size, kind;
-    while (ok(info, dwarf_get_rnglist_rle(handle, 0, offset, end, &size, &kind, &first, &second, &info->error)) &&
-           take_range(list, kind, first, second))
-        offset += size;
-}
-
-void entry_ranges(const debug_entry *e, uint64_t base, arena *memory, range_vec *ranges) {
-    Dwarf_Error *error = &e->info->error;
+void entry_ranges(const debug_entry *e, arena *memory, range_vec *ranges) {
     attribute a SCOPED = read_attribute(e, DW_AT_ranges);
-    Dwarf_Unsigned value, low, high;
-    Dwarf_Half version, form;
-    enum Dwarf_Form_Class class_;
-    if (!a.form) {
-        if (ok(e->info, dwarf_highpc_b(e->die, &high, &form, &class_, error)) &&
-            ok(e->info, dwarf_lowpc(e->die, &low, error)))
-            add_range(e, memory, ranges, low, class_ == DW_FORM_CLASS_ADDRESS ? high : low + high);
-    } else if (ok(e->info,
-                  (a.form == DW_FORM_rnglistx ? dwarf_formudata : dwarf_global_formref)(a.value, &value, error))) {
-        dwarf_get_version_of_die(e->die, &version, &form);
-        range_list list = {e, base, memory, ranges};
-        if (version < 5) {
-            read_ranges_4(e, value, base, memory, ranges);
-        } else if (OLD_LIBDWARF && a.form == DW_FORM_rnglistx && file_of(e->ref) >= FIRST_SPLIT_FILE) {
-            read_split_ranges(&list, value);
-        } else {
-            read_ranges_5(&list, &a, value);
-        }
+    list_entry range;
+    if (a.form) {
+        for (list_reader list = open_list(e, &a, RANGES); next_entry(e->info, &list, &range);)
+            add_range(e, memory, ranges, range.low, range.high);
+        return;
     }
+    const list_context *unit = &lists_of(e)->context;
+    int64_t size = 0;
+    if (!entry_address(e, DW_AT_low_pc, unit, &range.low)) return;
+    if (!entry_address(e, DW_AT_high_pc, unit, &range.high)) {
+        entry_number(e, DW_AT_high_pc, &size);
+        range.high = range.low + (uint64_t)size;
+    }
+    add_range(e, memory, ranges, range.low, range.high);
 }
 
-static bool read_location(const debug_entry *e, Dwarf_Loc_Head_c head, Dwarf_Unsigned index,
-                          simple_location *location) {
-    Dwarf_Error *error = &e->info->error;
-    Dwarf_Small kind, source, operation;
-    Dwarf_Unsigned raw_low, raw_high, low, high, count, unused, operand, second;
-    Dwarf_Bool unavailable = false;
-    Dwarf_Locdesc_c description;
-    int status = dwarf_get_locdesc_entry_d(head, index, &kind, &raw_low, &raw_high, &unavailable, &low, &high, &count,
-                                           &description, &source, &unused, &unused, error);
-    if (!ok(e->info, status) || unavailable || count != 1) return false;
-    status = dwarf_get_location_op_value_c(description, 0, &operation, &operand, &second, &unused, &unused, error);
-    if (!ok(e->info, status)) return false;
-    if (operation == DW_OP_addrx || operation == DW_OP_GNU_addr_index) {
-        if (!resolve_address(e, &operand)) return false;
-        operation = DW_OP_addr;
+/* The bytes of an expression that is stored in the attribute itself. */
+static bool read_expression(debug_info *info, const attribute *a, reader *expression) {
+    Dwarf_Unsigned size;
+    Dwarf_Ptr bytes;
+    Dwarf_Block *block;
+    if (a->form == DW_FORM_exprloc) {
+        if (!ok(info, dwarf_formexprloc(a->value, &size, &bytes, &info->error))) return false;
+    } else {
+        if (a->form != DW_FORM_block1 || !ok(info, dwarf_formblock(a->value, &block, &info->error))) return false;
+        size = block->bl_len;
+        bytes = block->bl_data;
     }
-    bool everywhere = source == DW_LKIND_expression;
-    *location = (simple_location){everywhere ? 0 : low, everywhere ? UINT64_MAX : high, operand, second, operation};
+    *expression = (reader){bytes, (const uint8_t *)bytes + size};
     return true;
 }
 
 void entry_locations(const debug_entry *e, unsigned name, arena *memory, location_vec *locations) {
     attribute a SCOPED = read_attribute(e, name);
-    Dwarf_Loc_Head_c head;
-    Dwarf_Unsigned count;
-    /* An operation that this libdwarf does not know is no damage: the variable just has no simple place. */
-    if (!a.form || dwarf_get_loclist_c(a.value, &head, &count, &e->info->error) != DW_DLV_OK) return;
+    list_entry entry = {0, UINT64_MAX};
     simple_location location;
-    for (Dwarf_Unsigned i = 0; i < count; i++)
-        if (read_location(e, head, i, &location)) PUSH(memory, *locations, location);
-    dwarf_dealloc_loc_head_c(head);
+    if (read_expression(e->info, &a, &entry.expression)) {
+        if (read_simple_location(&lists_of(e)->context, entry, &location)) PUSH(memory, *locations, location);
+    } else if (a.form == DW_FORM_sec_offset || a.form == DW_FORM_loclistx || a.form == DW_FORM_data4) {
+        for (list_reader list = open_list(e, &a, LOCATIONS); next_entry(e->info, &list, &entry);)
+            if (read_simple_location(&list.unit, entry, &location)) PUSH(memory, *locations, location);
+    }
 }
 
 /* Takes out each "/." and "/dir/..", which compilers leave in. */
@@ -453,9 +518,9 @@ static void read_files(const debug_entry *unit, bool from_zero, file_vec *files)
     if (!from_zero) PUSH(info->memory, *files, nullptr);
     for (Dwarf_Signed i = 0; i < count; i++) {
         PUSH(info->memory, *files, tidy(arena_format(info->memory, "%s", names[i])));
-        dwarf_dealloc(info->main, names[i], DW_DLA_STRING);
+        dwarf_dealloc(info->main.handle, names[i], DW_DLA_STRING);
     }
-    dwarf_dealloc(info->main, names, DW_DLA_LIST);
+    dwarf_dealloc(info->main.handle, names, DW_DLA_LIST);
 }
 
 static bool read_row(debug_info *info, Dwarf_Line line, line_row *row) {
@@ -481,11 +546,9 @@ void entry_lines(const debug_entry *unit, file_vec *files, arena *scratch, line_
     if (!ok(info, dwarf_srclines_b(unit->die, &version, &tables, &context, &info->error))) return;
     read_files(unit, version >= 5, files);
     if (!ok(info, dwarf_srclines_from_linecontext(context, &lines, &count, &info->error))) count = 0;
-    attribute start SCOPED = read_attribute(unit, DW_AT_stmt_list);
-    Dwarf_Off offset;
     line_program program = {.code.failed = true};
-    if (version >= 5 && start.form && ok(info, dwarf_global_formref(start.value, &offset, &info->error)))
-        program = line_program_at(info->lines, offset);
+    if (version >= 5)
+        program = line_program_at(section_of(info, &info->main, LINES), entry_offset(unit, DW_AT_stmt_list));
     bool starting = true, dropped = false;
     line_row row;
     for (Dwarf_Signed i = 0; i < count && read_row(info, lines[i], &row); i++) {

@@ -32,14 +32,14 @@ typedef VEC(line_row) line_vec;
 /* A location of one operation, over a range of code. */
 typedef struct simple_location {
     uint64_t low, high;
-    uint64_t operand, second;
+    uint64_t operand;
     uint8_t operation;
 } simple_location;
 typedef VEC(simple_location) location_vec;
 
 /* Never nullptr. Results go into `memory`; the first thing that goes wrong is noted in `*problem`. */
 debug_info *debug_open(const image *self, arena *memory, const char *_Atomic *problem);
-void debug_close(debug_info *info);
+void debug_close(debug_info *info, bool crashed); /* after a crash, what libdwarf holds is left alone */
 
 /* Visits the top entry of each unit, in the order of the file. */
 void debug_units(debug_info *info, entry_visitor *visit, void *data);
@@ -59,10 +59,9 @@ bool entry_number(const debug_entry *e, unsigned attribute, int64_t *value);
 const char *entry_string(const debug_entry *e, unsigned attribute);
 entry_ref entry_reference(const debug_entry *e, unsigned attribute);
 
-/* These append. `base` is the unit's low address. */
-void entry_ranges(const debug_entry *e, uint64_t base, arena *memory, range_vec *ranges);
+/* These append. */
+void entry_ranges(const debug_entry *e, arena *memory, range_vec *ranges);
 void entry_locations(const debug_entry *e, unsigned attribute, arena *memory, location_vec *locations);
-uint64_t entry_base(const debug_entry *unit);
 
 /* A unit's files, and its line rows in no order. */
 void entry_lines(const debug_entry *unit, file_vec *files, arena *scratch, line_vec *rows);

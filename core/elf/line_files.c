@@ -1,24 +1,6 @@
 #include "elf/line_files.h"
 
 #include <dwarf.h>
-#include <string.h>
-#include <zlib.h>
-
-enum { BEST_COMPRESSION = 1032 }; /* that deflate can reach */
-
-reader line_section(const elf_file *file, arena *memory) {
-    const Elf64_Shdr *section = elf_section_named(file, ".debug_line");
-    const uint8_t *bytes = section ? elf_section_bytes(file, section) : nullptr;
-    if (!bytes) return (reader){.failed = true};
-    if (!(section->sh_flags & SHF_COMPRESSED)) return (reader){bytes, bytes + section->sh_size};
-    Elf64_Chdr header = {};
-    if (section->sh_size > sizeof header) memcpy(&header, bytes, sizeof header);
-    uLongf size = header.ch_size;
-    if (!size || size / BEST_COMPRESSION > section->sh_size) return (reader){.failed = true};
-    uint8_t *inflated = NEW(memory, uint8_t, size);
-    bool whole = uncompress(inflated, &size, bytes + sizeof header, section->sh_size - sizeof header) == Z_OK;
-    return (reader){inflated, inflated + size, .failed = !whole};
-}
 
 line_program line_program_at(reader section, uint64_t offset) {
     enum { BEFORE_HEADER_LENGTH = 4, BEFORE_OPCODE_BASE = 5 };

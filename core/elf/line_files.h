@@ -13,9 +13,6 @@ typedef struct line_program {
     bool named_file;
 } line_program;
 
-/* The bytes of .debug_line, inflated into `memory` if need be. */
-reader line_section(const elf_file *file, arena *memory);
-
 /* Of the DWARF 5 table at an offset. */
 line_program line_program_at(reader section, uint64_t offset);
 

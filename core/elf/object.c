@@ -1,6 +1,7 @@
 /* An object file is linked on its own, in a copy in memory, so that all later steps see addresses as in a program. Its
  * sections get addresses, and each undefined symbol a stub past the last of them. */
 #include "base/error.h"
+#include "elf/compressed.h"
 #include "elf/parts.h"
 
 #include <errno.h>
@@ -46,7 +47,7 @@ static uint64_t symbol_address(const linker *link, size_t index) {
     return symbol->st_value + (section < link->section_count ? link->addresses[section] : 0);
 }
 
-/* libdwarf applies the relocations of the debug sections itself, from the symbols' new values. */
+/* libdwarf applies the relocations of the debug sections once more, from the symbols' new values. */
 static void place_symbols(linker *link) {
     image *self = link->self;
     for (size_t i = 1; i < link->symbols.count; i++) {
@@ -66,7 +67,7 @@ static void place_symbols(linker *link) {
 static void relocate(linker *link, elf_table relocations) {
     size_t index = relocations.header->sh_info;
     const Elf64_Shdr *target = elf64_getshdr(elf_getscn(link->self->file.elf, index));
-    if (!target || !(target->sh_flags & SHF_ALLOC) || !elf_section_bytes(&link->self->file, target)) return;
+    if (!target || target->sh_flags & SHF_COMPRESSED || !elf_section_bytes(&link->self->file, target)) return;
     for (size_t i = 0; i < relocations.count; i++) {
         const Elf64_Rela *each = (const Elf64_Rela *)relocations.entries + i;
         arch_relocation how = link->self->arch->relocation(ELF64_R_TYPE(each->r_info));
@@ -104,7 +105,16 @@ static void link_copy(void *data) {
     }
 }
 
+/* Relocations apply to a section's inflated bytes. If it is damaged, the reader of debug information will say so. */
+static void inflate_object(elf_file *file) {
+    elf_file copy = {};
+    bool inflated = has_compressed_sections(file, false) && open_inflated(&copy, file, nullptr);
+    elf_file_close(inflated ? file : &copy);
+    if (inflated) *file = copy;
+}
+
 bool link_object(image *self, bina_error *error) {
+    inflate_object(&self->file);
     elf_file original = self->file;
     linker link = {self, MAP_FAILED};
     int fd = memfd_create("object", MFD_CLOEXEC);

@@ -47,7 +47,7 @@ typedef struct walk {
 static bool add_scope(const debug_entry *e, const walk *w) {
     unit *u = w->unit;
     uint32_t before = u->stretches.count, parent = e->tag == DW_TAG_subprogram ? BINA_NONE : w->parent;
-    add_stretches(w->source, &u->stretches, e, u->base, u->scopes.count);
+    add_stretches(w->source, &u->stretches, e, u->scopes.count);
     if (u->stretches.count == before) return false;
     declaration d = e->tag == DW_TAG_lexical_block ? (declaration){} : source_declaration(w->source, e);
     if (e->tag == DW_TAG_inlined_subroutine) {

@@ -1,5 +1,6 @@
 /* Compilation units and their line tables. */
 #include "elf/source.h"
+#include "base/guard.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -18,16 +19,20 @@ static void run_reading(void *data) {
 void source_read(source *self, atomic_bool *done, void (*read)(source *self, void *item), void *item) {
     if (done && *done) return;
     pthread_mutex_lock(&self->lock);
-    if (!(done && *done) && !attempt(run_reading, &(reading){self, read, item}))
-        self->problem = "memory ran out while its debug information was read";
+    bool skipped = self->crashed || (done && *done);
+    outcome result = skipped ? FINISHED : attempt_guarded(run_reading, &(reading){self, read, item});
+    if (result == RAN_OUT_OF_MEMORY) self->problem = "memory ran out while its debug information was read";
+    if (result == CRASHED)
+        self->problem = "its debug information is damaged (libdwarf crashed), so source lines may be missing";
+    self->crashed |= result == CRASHED;
     arena_free(&self->scratch);
     if (done) *done = true;
     pthread_mutex_unlock(&self->lock);
 }
 
-void add_stretches(source *self, stretch_vec *stretches, const debug_entry *e, uint64_t base, uint32_t owner) {
+void add_stretches(source *self, stretch_vec *stretches, const debug_entry *e, uint32_t owner) {
     range_vec ranges = {};
-    entry_ranges(e, base, &self->scratch, &ranges);
+    entry_ranges(e, &self->scratch, &ranges);
     if (ranges.count > 1) SORT_BY(ranges.at, ranges.count, address);
     for (uint32_t i = 0; i < ranges.count; i++) {
         uint64_t low = ranges.at[i].address, high = low + ranges.at[i].size;
@@ -52,8 +57,8 @@ void nest_stretches(stretch_vec *stretches) {
 
 static void add_unit(const debug_entry *e, void *data) {
     source *self = data;
-    PUSH(&self->memory, self->units, (unit){.ref = e->ref, .base = entry_base(e)});
-    add_stretches(self, &self->stretches, e, entry_base(e), self->units.count - 1);
+    PUSH(&self->memory, self->units, (unit){.ref = e->ref});
+    add_stretches(self, &self->stretches, e, self->units.count - 1);
 }
 
 static void read_units(source *self, void *unused) {
@@ -86,7 +91,7 @@ static void in_arena(void *node) {}
 void source_close(image *self) {
     source *debug = self->source;
     if (!debug) return;
-    if (debug->info) debug_close(debug->info);
+    if (debug->info) debug_close(debug->info, debug->crashed);
     tdestroy(debug->types, in_arena);
     arena_free(&debug->memory);
     free(debug);
@@ -164,18 +169,20 @@ entry_ref source_full_unit(source *self, unit *u) {
 }
 
 const char *language_name(int64_t code) {
-    enum { C17 = 0x2c, CPP17 = 0x2a, CPP20 = 0x2b, FORTRAN18 = 0x2d };
+    enum { CPP17 = 0x2a, CPP20, C17, FORTRAN18, ASSEMBLY = 0x31, CPP23 = 0x3a, C23 = 0x3e, FORTRAN23 };
     static const struct {
         const char *name;
-        int64_t codes[7];
+        int64_t codes[8];
     } languages[] = {
-        {"c", {DW_LANG_C89, DW_LANG_C, DW_LANG_C99, DW_LANG_C11, C17}},
+        {"c", {DW_LANG_C89, DW_LANG_C, DW_LANG_C99, DW_LANG_C11, C17, C23}},
         {"c++",
-         {DW_LANG_C_plus_plus, DW_LANG_C_plus_plus_03, DW_LANG_C_plus_plus_11, DW_LANG_C_plus_plus_14, CPP17, CPP20}},
+         {DW_LANG_C_plus_plus, DW_LANG_C_plus_plus_03, DW_LANG_C_plus_plus_11, DW_LANG_C_plus_plus_14, CPP17, CPP20,
+          CPP23}},
         {"fortran",
-         {DW_LANG_Fortran77, DW_LANG_Fortran90, DW_LANG_Fortran95, DW_LANG_Fortran03, DW_LANG_Fortran08, FORTRAN18}},
+         {DW_LANG_Fortran77, DW_LANG_Fortran90, DW_LANG_Fortran95, DW_LANG_Fortran03, DW_LANG_Fortran08, FORTRAN18,
+          FORTRAN23}},
         {"rust", {DW_LANG_Rust}},
-        {"assembly", {DW_LANG_Mips_Assembler}},
+        {"assembly", {DW_LANG_Mips_Assembler, ASSEMBLY}},
     };
     for (size_t i = 0; i < LENGTH(languages); i++)
         for (const int64_t *known = languages[i].codes; *known; known++)

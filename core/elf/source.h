@@ -36,7 +36,6 @@ typedef VEC(stretch) stretch_vec;
 typedef struct unit {
     bina_unit about;
     entry_ref ref, full; /* `full` differs for a split unit, and is 0 until it is needed */
-    uint64_t base;
     atomic_bool has_lines, has_scopes, has_about;
     file_vec files;
     line_vec rows;
@@ -50,6 +49,7 @@ typedef struct source {
     arena memory, scratch;
     debug_info *info;
     const char *_Atomic problem;
+    bool crashed; /* libdwarf did, and nothing more is read */
     VEC(unit) units;
     stretch_vec stretches;
     atomic_bool has_statics;
@@ -68,7 +68,7 @@ scope *source_scope_at(source *self, unit *u, uint64_t address); /* the innermos
 
 /* Sorts stretches, which may nest, and links each to the one around it. */
 void nest_stretches(stretch_vec *stretches);
-void add_stretches(source *self, stretch_vec *stretches, const debug_entry *e, uint64_t base, uint32_t owner);
+void add_stretches(source *self, stretch_vec *stretches, const debug_entry *e, uint32_t owner);
 
 /* The rest is for use under the lock. */
 

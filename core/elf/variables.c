@@ -92,7 +92,7 @@ uint32_t bina_variables_at(const bina_binary *binary, uint64_t address, bina_var
 static void take_statics(const debug_entry *e, void *data) {
     source *self = data;
     if (holds_definitions(e)) entry_children(e, take_statics, self);
-    /* GCC gives location views only to what moves, and those lists are slow to read. */
+    /* GCC gives location views only to what moves, which saves reading those lists. */
     if (e->tag != DW_TAG_variable || entry_has(e, DW_AT_GNU_locviews)) return;
     location_vec locations = {};
     entry_locations(e, DW_AT_location, &self->scratch, &locations);

@@ -1,12 +1,17 @@
 /* bina.open, and the handle of a binary. */
 #include "handle.h"
 
+#include <errno.h>
 #include <string.h>
 
 static int open_file(lua_State *L) {
     const char *path = luaL_checkstring(L, 1), *known_as = luaL_optstring(L, 3, path);
     bina_error error;
+    errno = 0;
     bina_binary *binary = bina_open(path, lua_toboolean(L, 2) ? BINA_NO_DEBUG : 0, &error);
+    if (!binary && errno == EMFILE)
+        return host_fail(L,
+                         lua_pushfstring(L, "%s; a binary stays open until its `close` method is called", error.text));
     if (!binary) return host_fail(L, error.text);
     host_push_binary(L, binary, known_as);
     return 1;

@@ -21,6 +21,18 @@ local function our_frames(path)
   return chains
 end
 
+--- The frames, and the variables of each function and of the file.
+local function everything(path)
+  local binary <close> = bina.open(path)
+  local variables = { static = binary:static_at(binary:symbols({ name = "particles" })().address + 9).name }
+  for fn in binary:functions() do
+    for _, variable in ipairs(fn:variables()) do
+      variables[fn.name .. " " .. variable.name] = { variable.register, variable.offset }
+    end
+  end
+  return { our_frames(path), variables }
+end
+
 local function addr2line_frames(path, addresses)
   local command = { "addr2line", "-a", "-f", "-i", "-s", "-p", "-e", path }
   command.stdin = table.concat(addresses, "\n"):gsub("%d+", function(n)
@@ -83,6 +95,8 @@ describe("debug information", function()
   for name, line in pairs({
     debuglink = "objcopy --only-keep-debug $f $f.dbg && objcopy -S --add-gnu-debuglink=$f.dbg $f",
     compressed = "objcopy --compress-debug-sections=zlib $f",
+    zdebug = "objcopy --compress-debug-sections=zlib-gnu $f",
+    zstd = "objcopy --compress-debug-sections=zstd $f",
     dwz = "cp $f other && dwz -m shared.debug -M shared.debug $f other",
   }) do
     it("is the same through " .. name, function()
@@ -90,22 +104,43 @@ describe("debug information", function()
     end)
   end
 
-  for _, build in ipairs({ "gcc -O2 -gdwarf-5", "gcc -O2 -gdwarf-4", "clang -O2 -gdwarf-5" }) do
-    it("is the same when split: " .. build, function()
-      local folder, source = support.path((build:gsub(" ", ""))), bina.sys.realpath("test/fixtures/nests.c")
-      support.output(
-        ("mkdir %s && cd %s && %s -gsplit-dwarf -c %s && gcc nests.o -o split && %s %s -o whole"):format(
-          folder,
-          folder,
-          build,
-          source,
-          build,
-          source
-        )
+  it("is the same in an object file whose sections are compressed", function()
+    local object = our_frames(support.build("nests.c", "-O2 -g -c"))
+    assert.is_true(#bina.keys(object) > 100)
+    for _, method in ipairs({ "zlib", "zlib-gnu", "zstd" }) do
+      assert.same(
+        object,
+        our_frames(changed(method .. "-object", "-O2 -g -c", "objcopy --compress-debug-sections=" .. method .. " $f"))
       )
-      assert.same(our_frames(folder .. "/whole"), our_frames(folder .. "/split"))
-      local binary <close> = bina.open(folder .. "/split")
-      assert.equal("particles", binary:static_at(binary:symbols({ name = "particles" })().address + 9).name)
+    end
+  end)
+
+  -- Neither packer takes gcc's DWARF 5.
+  for build, packer in pairs({
+    ["gcc -gdwarf-4"] = "dwp",
+    ["gcc -gdwarf-5"] = false,
+    ["clang -gdwarf-4"] = "llvm-dwp",
+    ["clang -gdwarf-5"] = "llvm-dwp",
+  }) do
+    it("is the same when split or packaged, and is not taken from another build: " .. build, function()
+      local folder, fixtures = support.path((build:gsub(" ", ""))), bina.sys.realpath("test/fixtures")
+      local function shell(line)
+        local setup = "mkdir -p %s && cd %s && cc='%s -w -O2 -c' from=%s && "
+        support.output(setup:format(folder, folder, build, support.quote(fixtures)) .. line)
+      end
+      local both =
+        '$cc $flags -Dmain=first "$from/flow/calls.c" && $cc $flags "$from/nests.c" && gcc calls.o nests.o -o '
+      shell(both .. "whole && flags=-gsplit-dwarf && " .. both .. "split")
+      local expected = everything(folder .. "/whole")
+      assert.same(expected, everything(folder .. "/split"))
+      if packer then
+        shell(packer .. " calls.dwo nests.dwo -o split.dwp && rm nests.dwo")
+        assert.same(expected, everything(folder .. "/split"))
+      end
+      shell('rm -f split.dwp && $cc -gsplit-dwarf -O0 -Dtotal=sum "$from/nests.c"')
+      local stale <close> = bina.open(folder .. "/split")
+      assert.equal(1, #stale:func("two_totals"):loops()():frames())
+      assert.matches("nests.dwo is missing or of another build", stale.source_problem)
     end)
   end
 
