@@ -111,7 +111,7 @@ void x86_store_word(emitter *e, unsigned word, bina_reg from);
 void x86_commit(emitter *e, unsigned words);
 
 /* lanes.c */
-bool x86_lanes(const bina_op *op, const bina_operand *operand, lane_layout *layout);
+bool x86_lanes(const bina_op *op, const bina_operand *operand, bina_lane_layout *layout);
 void x86_store_lanes(emitter *e, unsigned word, const bina_op *op, const bina_operand *operand, bina_reg temporary);
 void store_vector(emitter *e, bina_reg reg, unsigned size, memory to);
 void load_mask(emitter *e, bina_reg mask, bina_reg to, bool wide);

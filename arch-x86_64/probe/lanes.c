@@ -48,11 +48,11 @@ static const bina_operand *data_of(const bina_op *op) {
     return operand;
 }
 
-bool x86_lanes(const bina_op *op, const bina_operand *operand, lane_layout *layout) {
+bool x86_lanes(const bina_op *op, const bina_operand *operand, bina_lane_layout *layout) {
     if (!has_indices(operand) && !(op->flags & BINA_OP_MASKED)) return false;
     const char *name = x86_mnemonic_name(op->mnemonic);
     const bina_operand *mask = mask_of(op);
-    lane_layout lanes = {};
+    bina_lane_layout lanes = {};
     if (mask->kind != BINA_REGISTER || !(BINA_REG(mask->reg) & (X86_VECTORS | X86_MASKS))) return false;
     if (has_indices(operand)) { /* the letter after "gather" or "scatter" gives the size of an index */
         lanes.index_size = strstr(name, "erq") ? 8 : 4;
@@ -73,7 +73,7 @@ bool x86_lanes(const bina_op *op, const bina_operand *operand, lane_layout *layo
 }
 
 void x86_store_lanes(emitter *e, unsigned word, const bina_op *op, const bina_operand *operand, bina_reg temporary) {
-    lane_layout lanes = {};
+    bina_lane_layout lanes = {};
     x86_lanes(op, operand, &lanes);
     const bina_operand *mask = mask_of(op);
     if (mask->flags & BINA_WRITEMASK)

@@ -7,21 +7,14 @@
 #include "patch/emitter.h"
 #include "run/abi.h"
 
-#include <bina/binary.h>
+#include <bina/events.h>
 
 typedef struct blob {
     const uint8_t *start, *end;
 } blob;
 
-/* How the values of a BINA_SITE_VECTOR event give its lanes: an address, a bit for each lane, then the indices. */
-typedef struct lane_layout {
-    uint8_t count;
-    bool packed;               /* the active lanes lie side by side */
-    uint8_t index_size, scale; /* 0 without indices */
-} lane_layout;
-
 /* Indices are stored as half a 64-byte register, or a whole one. */
-static inline unsigned index_words(lane_layout lanes) {
+static inline unsigned index_words(bina_lane_layout lanes) {
     return !lanes.index_size ? 0 : lanes.count * lanes.index_size > 32 ? 8 : 4;
 }
 
@@ -39,7 +32,8 @@ typedef struct codegen {
     bool (*is_syscall)(const uint8_t *bytes, size_t size);
     const char *(*obstacle)(const bina_cfg *cfg, uint32_t insn); /* why its function must stay, or nullptr */
     bool (*can_clone)(const bina_cfg *cfg, const bina_table *table);
-    bool (*lanes)(const bina_op *op, const bina_operand *memory, lane_layout *layout); /* false for a plain access */
+    bool (*lanes)(const bina_op *op, const bina_operand *memory,
+                  bina_lane_layout *layout); /* false for a plain access */
 
     /* Moving. `copy` takes anything but a branch within the function. */
     void (*copy)(emitter *e, const bina_op *op, const uint8_t *bytes);

@@ -46,7 +46,7 @@ typedef struct stored_site {
 typedef struct stored_access {
     uint16_t insn, size; /* the instruction counts from the site */
     uint8_t flags;
-    lane_layout lanes;
+    bina_lane_layout lanes;
 } stored_access;
 
 /* At `offset` in the text there are `lead` bytes of probes, then `size` bytes as they are at `address`. */

@@ -126,7 +126,7 @@ static const bina_operand *next_access(const mover *m, const bina_op *op, const 
 #define EACH_ACCESS(operand, m, op)                                                                                    \
     for (const bina_operand *operand = nullptr; (operand = next_access(m, op, operand));)
 
-static bina_site_kind kind_of(const mover *m, const bina_op *op, lane_layout *lanes) {
+static bina_site_kind kind_of(const mover *m, const bina_op *op, bina_lane_layout *lanes) {
     const bina_operand *operand = next_access(m, op, nullptr);
     if (!operand) return BINA_SITE_CODE;
     if (op->flags & BINA_OP_REPEATED && op->class_ == BINA_CLASS_STRING) return BINA_SITE_STRING;
@@ -140,7 +140,7 @@ static bool is_stamped(const mover *m, const bina_op *op) {
 static bool calls(const bina_op *op) { return op->flow == BINA_FLOW_CALL || op->flow == BINA_FLOW_CALL_INDIRECT; }
 
 static bool stands_alone(const mover *m, const bina_op *op) {
-    return is_stamped(m, op) || kind_of(m, op, &(lane_layout){}) != BINA_SITE_CODE;
+    return is_stamped(m, op) || kind_of(m, op, &(bina_lane_layout){}) != BINA_SITE_CODE;
 }
 
 static unsigned access_count(const mover *m, const bina_op *op) {
@@ -162,7 +162,7 @@ static uint32_t site_end(const mover *m, uint32_t first) {
     return insn + 1;
 }
 
-static void describe_accesses(mover *m, const bina_op *op, stored_site *site, uint64_t start, lane_layout lanes) {
+static void describe_accesses(mover *m, const bina_op *op, stored_site *site, uint64_t start, bina_lane_layout lanes) {
     for (const bina_operand *operand = op->operands; operand < op->operands + op->operand_count; operand++) {
         site->stack_loads += is_skipped(m, op, operand) && operand->flags & BINA_READ;
         site->stack_stores += is_skipped(m, op, operand) && operand->flags & BINA_WRITE;
@@ -186,7 +186,7 @@ static void describe_accesses(mover *m, const bina_op *op, stored_site *site, ui
 static uint32_t describe_site(mover *m, uint32_t first) {
     const bina_op *op = op_at(m, first), *last = op_at(m, m->site.end - 1);
     const buffer *accesses = &m->job->tables[TABLE_ACCESSES];
-    lane_layout lanes = {};
+    bina_lane_layout lanes = {};
     m->site.kind = kind_of(m, op, &lanes);
     stored_site site = {.detail = (uint32_t)(accesses->size / sizeof(stored_access)),
                         .size = (uint16_t)(last->address + last->size - op->address),

@@ -6,9 +6,6 @@ typedef struct {
     uint32_t id;
 } request;
 
-/* What a VECTOR site needs beyond its one access lies right after it. */
-static lane_layout *lanes_of(const bina_site *site) { return (lane_layout *)(uintptr_t)&site->accesses[1]; }
-
 static void make_site(void *data) {
     const request *r = data;
     bina_run *run = r->run;
@@ -19,8 +16,7 @@ static void make_site(void *data) {
     if (stored->access_count &&
         stored->detail + (size_t)stored->access_count > MANIFEST_COUNT(m, stored_access, TABLE_ACCESSES))
         return;
-    size_t accesses = stored->access_count + (stored->kind == BINA_SITE_VECTOR);
-    bina_site *site = arena_alloc(&run->site_memory, 1, sizeof *site + accesses * sizeof *site->accesses);
+    bina_site *site = arena_alloc(&run->site_memory, 1, sizeof *site + stored->access_count * sizeof *site->accesses);
     *site = (bina_site){run->site_count++,
                         stored->kind,
                         stored->flags,
@@ -30,6 +26,7 @@ static void make_site(void *data) {
                         stored->kind >= BINA_SITE_RECORD ? stored->detail : 0,
                         stored->stack_loads,
                         stored->stack_stores,
+                        {},
                         m->low + stored->address,
                         m->low + stored->block,
                         m->low + stored->function,
@@ -39,7 +36,7 @@ static void make_site(void *data) {
         const stored_access *access = MANIFEST_TABLE(m, stored_access, TABLE_ACCESSES) + stored->detail + i;
         site->accesses[i] =
             (bina_site_access){site->address + access->insn, run->access_count++, access->size, access->flags};
-        if (stored->kind == BINA_SITE_VECTOR) *lanes_of(site) = access->lanes;
+        site->lanes = access->lanes;
     }
     __atomic_store_n(&run->sites[r->id], site, __ATOMIC_RELEASE);
 }
@@ -51,29 +48,12 @@ const bina_site *bina_make_site(const bina_batch *batch, const uint64_t *word) {
     return r.run->sites[r.id];
 }
 
-unsigned bina_lanes(const bina_event *event, uint64_t addresses[BINA_MAX_SPANS]) {
-    const lane_layout lanes = *lanes_of(event->site);
-    const unsigned size = event->site->accesses->size;
-    const uint64_t base = event->values[0], *indices = event->values + 2;
-    uint64_t bits = event->values[1] & UINT64_MAX >> (64u - lanes.count) % 64, *next = addresses;
-    if (lanes.packed) {
-        for (uint64_t address = base; bits; bits &= bits - 1, address += size) *next++ = address;
-    } else if (!lanes.index_size) {
-        for (; bits; bits &= bits - 1) *next++ = base + (uint64_t)__builtin_ctzll(bits) * size;
-    } else if (lanes.index_size == 8) {
-        for (; bits; bits &= bits - 1) *next++ = base + indices[__builtin_ctzll(bits)] * lanes.scale;
-    } else {
-        for (; bits; bits &= bits - 1)
-            *next++ = base + (uint64_t)((const int32_t *)indices)[__builtin_ctzll(bits)] * lanes.scale;
-    }
-    return (unsigned)(next - addresses);
-}
-
 static unsigned vector_spans(const bina_event *event, bina_span *spans) {
-    uint64_t addresses[BINA_MAX_SPANS];
     const bina_site_access *access = event->site->accesses;
-    const unsigned count = bina_lanes(event, addresses);
-    for (unsigned i = 0; i < count; i++) spans[i] = (bina_span){addresses[i], access->size, access};
+    unsigned count = 0;
+    uint64_t address;
+    for (bina_lanes lanes = bina_lanes_of(event); bina_next_lane(&lanes, &address);)
+        spans[count++] = (bina_span){address, access->size, access};
     return count;
 }
 

@@ -164,10 +164,10 @@ static void count_elements(profiler *self, const site_state *site, const slot *a
 }
 
 static void walk_lanes(profiler *self, site_state *site, const bina_event *event) {
-    uint64_t addresses[BINA_MAX_SPANS];
-    const unsigned count = bina_lanes(event, addresses), size = event->site->accesses->size;
-    for (unsigned i = 0; i < count; i++)
-        use_bytes(self, site, site->slots, addresses[i], size, site->tallies->count + i, true);
+    const unsigned size = event->site->accesses->size;
+    uint64_t address, count = 0;
+    for (bina_lanes lanes = bina_lanes_of(event); bina_next_lane(&lanes, &address); count++)
+        use_bytes(self, site, site->slots, address, size, site->tallies->count + count, true);
     count_elements(self, site, site->slots, count);
 }
 

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { RECENT_PAGES = 1 << 13, KNOWN_SITES = 1 << 16 };
+enum { RECENT_PAGES = 1 << 13, KNOWN_SITES = 1 << 17 };
 
 /* The first access to a page, which decides its node. */
 typedef struct touch {
@@ -109,15 +109,14 @@ static cell *find_cell(counter *self, own_page *own, uint64_t address, const bin
     return found;
 }
 
-[[gnu::noinline]] static uint64_t *recall(counter *self, uint64_t address, const bina_site *site,
-                                          const bina_site_access *access) {
+[[gnu::noinline]] static uint64_t *recall(counter *self, uint64_t address, const bina_site *site, size_t access) {
     uint64_t number = address >> PAGE_BITS;
     recent *known = &self->recent[number % RECENT_PAGES];
     own_page *own = known->page && known->page->number == number
                         ? known->page
                         : map_object(&self->pages, number, &self->memory, sizeof *own);
     if (!own->shared) *own = (own_page){tracker_page(&self->tracker, number), number};
-    cell *found = find_cell(self, own, address, site, access);
+    cell *found = find_cell(self, own, address, site, &site->accesses[access]);
     *known = (recent){found->start, found->size, found->counts, own};
     return found->counts;
 }
@@ -125,8 +124,7 @@ static cell *find_cell(counter *self, own_page *own, uint64_t address, const bin
 /* `access` is a position among the site's. */
 static inline uint64_t *counts_at(counter *self, uint64_t address, const bina_site *site, size_t access) {
     const recent *known = &self->recent[(address >> PAGE_BITS) % RECENT_PAGES];
-    return LIKELY(address - known->start < known->size) ? known->counts
-                                                        : recall(self, address, site, &site->accesses[access]);
+    return LIKELY(address - known->start < known->size) ? known->counts : recall(self, address, site, access);
 }
 
 static void forget_page(counter *self, const map_entry *entry) {
@@ -165,11 +163,11 @@ static void count_span(counter *self, const bina_site *site, const bina_span *sp
 }
 
 static void count_lanes(counter *self, const bina_event *event) {
-    uint64_t addresses[BINA_MAX_SPANS];
     const bina_site *site = event->site;
     const unsigned kind = site->accesses->flags % 4;
-    for (const uint64_t *each = addresses, *end = each + bina_lanes(event, addresses); each < end; each++)
-        counts_at(self, *each, site, 0)[kind]++;
+    uint64_t address;
+    for (bina_lanes lanes = bina_lanes_of(event); bina_next_lane(&lanes, &address);)
+        counts_at(self, address, site, 0)[kind]++;
 }
 
 static void count_other(counter *self, const bina_event *event) {
@@ -199,11 +197,10 @@ static inline void count_stack(counter *self, uint64_t both) {
         const known_site *known = &self->known[bina_key_place(key, KNOWN_SITES)];
         if (UNLIKELY(known->key != key)) break;
         on_stack += known->on_stack;
-        const size_t count = bina_key_count(key);
-        uint64_t *last = nullptr;
         const uint8_t *kinds = known->kinds;
+        uint64_t *last = nullptr;
         word++;
-        for (size_t i = 0; i < count; i++, word = step_on(word))
+        for (size_t i = 0, count = bina_key_count(key); i < count; i++, word = step_on(word))
             (last = counts_at(self, *word, known->site, i))[kinds[i]]++;
         if (LIKELY(!known->calls)) continue;
         calls_push(&self->tracker.calls, known->site, word[-1]);

@@ -103,9 +103,9 @@ static void count_spans(collector *self, const bina_event *event) {
 }
 
 static void count_lanes(collector *self, const bina_event *event) {
-    uint64_t addresses[BINA_MAX_SPANS];
-    for (unsigned i = 0, count = bina_lanes(event, addresses); i < count; i++)
-        count_location(&self->locations, addresses[i]);
+    uint64_t address;
+    for (bina_lanes lanes = bina_lanes_of(event); bina_next_lane(&lanes, &address);)
+        count_location(&self->locations, address);
 }
 
 static void count_accesses(collector *self, const bina_event *event) {

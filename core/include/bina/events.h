@@ -85,6 +85,12 @@ typedef struct bina_site_access {
     uint8_t flags;
 } bina_site_access;
 
+typedef struct bina_lane_layout {
+    uint8_t count;
+    bool packed;               /* the active lanes lie side by side */
+    uint8_t index_size, scale; /* 0 without indices */
+} bina_lane_layout;
+
 /* Where an event comes from. A site is made when it first runs, and lives as long as the run. */
 typedef struct bina_site {
     uint32_t index; /* dense over the run, for a plugin's own arrays */
@@ -93,6 +99,7 @@ typedef struct bina_site {
     uint16_t insn_count, size; /* of the instructions that it stands for; 0 from BINA_SITE_RECORD on */
     uint32_t tag;
     uint16_t stack_loads, stack_stores; /* that a trace with `skips_stack` leaves out of `accesses` */
+    bina_lane_layout lanes;             /* of a BINA_SITE_VECTOR */
     uint64_t address, block, function;  /* link-time */
     uint64_t loop;                      /* the header of the innermost loop around it, or 0 */
     const bina_object *object;
@@ -150,8 +157,34 @@ enum { BINA_MAX_SPANS = 64 };
 /* For an event of any kind. Returns how many it wrote. */
 unsigned bina_spans(const bina_event *event, bina_span spans[BINA_MAX_SPANS]);
 
-/* Quicker, for a BINA_SITE_VECTOR event: the addresses of its active lanes. */
-unsigned bina_lanes(const bina_event *event, uint64_t addresses[BINA_MAX_SPANS]);
+/* Quicker, for a BINA_SITE_VECTOR event, whose values are an address, a bit for each lane, and any indices:
+ *
+ *     for (bina_lanes lanes = bina_lanes_of(&e); bina_next_lane(&lanes, &address);) touch(address);
+ */
+typedef struct bina_lanes {
+    uint64_t left; /* a bit for each active lane */
+    const uint64_t *values;
+    unsigned index_size, step;
+} bina_lanes;
+
+static inline bina_lanes bina_lanes_of(const bina_event *event) {
+    const bina_lane_layout layout = event->site->lanes;
+    uint64_t active = event->values[1] & UINT64_MAX >> (64u - layout.count) % 64;
+    if (layout.packed && active) active = UINT64_MAX >> (64 - __builtin_popcountll(active));
+    return (bina_lanes){active, event->values, layout.index_size,
+                        layout.index_size ? layout.scale : event->site->accesses->size};
+}
+
+static inline bool bina_next_lane(bina_lanes *lanes, uint64_t *address) {
+    if (!lanes->left) return false;
+    const uint64_t lane = (uint64_t)__builtin_ctzll(lanes->left), *indices = lanes->values + 2;
+    const uint64_t index = lanes->index_size == 4 ? (uint64_t)((const int32_t *)indices)[lane]
+                           : lanes->index_size    ? indices[lane]
+                                                  : lane;
+    lanes->left &= lanes->left - 1;
+    *address = lanes->values[0] + index * lanes->step;
+    return true;
+}
 
 /* Any hook may be nullptr. The hooks for one thread of the program are called one at a time and in order; those for
  * different threads at the same time, unless the run is `serial`. `load` comes before any event of that object, and
