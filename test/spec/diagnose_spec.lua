@@ -74,7 +74,8 @@ describe("what a fix saves", function()
 
   --- The findings about a loop of pic that took half the run, at so many cycles an iteration.
   local function judged(name, cycles, seen, trips, overlap)
-    local binary = bina.open(support.build("cqa/pic.c", "-O3 -g -fopenmp -lm"))
+    local flags = "-O3 -g -fopenmp -lm --param=vect-max-version-for-alias-checks=10" -- too few for update_e
+    local binary = bina.open(support.build("cqa/pic.c", flags))
     local loop = binary:func(name):loops({ innermost = true })()
     local estimate = require("cqa.analysis").new(require("cqa.uarch").load("zen3")):loop(loop)
     local hot = { loop = loop, object = "pic", share = 0.5, cycles = cycles, estimate = estimate, seen = seen or {} }
