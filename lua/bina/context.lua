@@ -21,6 +21,8 @@ local results = require("bina.results")
 ---@field selection bina.Selection
 ---@field found table<string, boolean> the ids of the findings so far, which --fail-on looks at
 ---@field fields table<string, any>
+---@field work table<integer, number> by rank, from `add_work`
+---@field work_unit string?
 ---@field output bina.Output
 ---@field stream file*? where text goes
 local Context = {}
@@ -68,7 +70,7 @@ end
 ---@param operands string[]
 ---@return bina.Context
 function Context.new(plugin, options, operands)
-  local self = { plugin = plugin, options = options, operands = operands, format = options.format }
+  local self = { plugin = plugin, options = options, operands = operands, format = options.format, work = {} }
   self.folder = operands[1] and bina.sys.type(operands[1]) == "folder" and operands[1] or nil
   self.selection, self.found, self.fields = Selection.new(options), {}, bina.json.object({})
   return setmetatable(self, Context)
@@ -136,6 +138,27 @@ end
 ---@param value any
 function Context:set(key, value)
   self.fields[key] = value
+end
+
+--- Adds to what a rank of an MPI job did. With several ranks, the output then gives their imbalance.
+---@param rank integer
+---@param amount number
+---@param unit string of the amount, such as "accesses outside MPI"
+function Context:add_work(rank, amount, unit)
+  self.work[rank], self.work_unit = (self.work[rank] or 0) + amount, unit
+end
+
+---@param self bina.Context
+local function set_imbalance(self)
+  local ranks, total, busiest = bina.keys(self.work), 0, nil
+  for _, rank in ipairs(ranks) do
+    total = total + self.work[rank]
+    busiest = busiest and self.work[busiest] >= self.work[rank] and busiest or rank
+  end
+  if #ranks > 1 and total > 0 then
+    self:set("imbalance", self.work[busiest] * #ranks / total)
+    self:set("busiest_rank", busiest)
+  end
 end
 
 ---@param finding bina.Finding
@@ -236,6 +259,7 @@ function Context:collect(limit, json, csv)
   work(self)
   output:check()
   self.selection:check()
+  set_imbalance(self)
 
   local fields = bina.json.encode(self.fields)
   local records = bina.json.decode(fields)

@@ -55,6 +55,10 @@ local function present(ctx, stream, store)
   if format == "text" then
     local text = ctx.plugin.text or show_tables
     text(ctx, records)
+    if records.busiest_rank then
+      local line = "\nThe busiest rank, %d, does %.2f times the mean work, by %s."
+      ctx:say(line, records.busiest_rank, records.imbalance, ctx.work_unit)
+    end
   end
   note_source(ctx)
 end

@@ -76,6 +76,7 @@ local function load(ctx)
       local block = part:open(each.object):block_at(each.header)
       local known = block and by_handle[block.loop]
       total = total + each.time
+      ctx:add_work(part.rank, each.time, "time in the loops that were watched")
       if known and (#known.variants == #each.variants or not each.samples[1]) then
         table.move(each.samples, 1, #each.samples, #known.samples + 1, known.samples)
         known.time = known.time + each.time

@@ -1,5 +1,5 @@
 -- Whether one thread first touched the memory that several then work on, from samples of the page faults.
-local categories = require("sample.categories")
+local categories = require("common.categories")
 local stacks = require("sample.stacks")
 local store = require("diagnose.store")
 

@@ -142,6 +142,9 @@ local function run(ctx)
   for key, value in pairs(fields) do
     ctx:set(key, value)
   end
+  for _, rank in ipairs(sampled.ranks) do
+    ctx:add_work(rank.rank, rank.work, "time outside MPI")
+  end
   fields.findings, fields.loops = findings, rows
   for _, finding in ipairs(findings) do
     ctx:emit("findings", finding)

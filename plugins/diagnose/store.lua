@@ -16,7 +16,7 @@ local UTILITIES = "crypto.* ssl.* gnutls* nettle* hogweed* gcrypt* gpg-* p11-* t
 ---Rewriting takes seconds for a large library, so those that get no advice are sampled as they are.
 ---@return string a glob for the names of all other objects
 local function objects_to_probe()
-  local kinds = require("sample.categories").LIBRARIES
+  local kinds = require("common.categories").LIBRARIES
   return ("!(mca_*.so|lib@(%s))"):format(
     (table.concat({ kinds.mpi, kinds.math, kinds.io, UTILITIES }, " "):gsub(" ", "|"))
   )

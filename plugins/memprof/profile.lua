@@ -1,4 +1,5 @@
 -- The stored parts of a run, added up and tied to the code.
+local categories = require("common.categories")
 local store = require("memprof.store")
 local streams = require("common.streams")
 
@@ -95,11 +96,26 @@ function Profile:add_data(stored, open)
   return found
 end
 
+--- MPI spins as it waits, which would make all ranks look alike.
+---@param stored memprof.Stored
+---@return integer
+local function accesses_outside_mpi(stored)
+  local in_mpi, total = {}, 0
+  for position, object in ipairs(stored.outcome.objects) do
+    in_mpi[position] = categories.of_object(object.path) == "mpi"
+  end
+  for _, region in ipairs(stored.regions) do
+    total = total + (not region.parent and not in_mpi[region.object] and region.accesses or 0)
+  end
+  return total
+end
+
 ---@param ctx bina.Context
 ---@param part bina.Part
 function Profile:add(ctx, part)
   local stored = store.load(ctx, part)
   local open, first_thread = streams.opener(part, stored.outcome), #self.threads
+  ctx:add_work(part.rank, accesses_outside_mpi(stored), "accesses outside MPI")
   local code, data = self:add_code(stored, open), self:add_data(stored, open)
   local function locate(place)
     local binary = open(place.object)

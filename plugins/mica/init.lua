@@ -88,6 +88,7 @@ local function run_one(ctx)
     settings, outcomes[i] = stored.settings, stored.outcome
     for _, row in ipairs(stored.rows) do
       streams.add(total, row, original.SUMMED)
+      ctx:add_work(part.rank, row.instructions, "all traced instructions")
     end
     streams.add(footprint, stored, { "memfootprint" })
     emit_rows(ctx, stored, #ctx.parts > 1 and part.rank or nil)

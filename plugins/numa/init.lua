@@ -126,6 +126,7 @@ local function run(ctx)
     for _, thread in ipairs(view.threads) do
       view.total = view.total + thread.accesses
     end
+    ctx:add_work(part.rank, view.total, "all traced accesses")
     table.sort(view.data, function(a, b)
       return a.accesses ~= b.accesses and a.accesses > b.accesses or a.accesses == b.accesses and a.id < b.id
     end)

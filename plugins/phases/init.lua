@@ -25,6 +25,9 @@ local function load(ctx)
       local stored = store.load(part)
       table.move(stored.intervals, 1, #stored.intervals, #found + 1, found)
       outcomes[#outcomes + 1] = stored.outcome
+      for _, interval in ipairs(stored.intervals) do
+        ctx:add_work(part.rank, interval.instructions, "all traced instructions")
+      end
     end
     if is_file and #ctx.operands > 1 then
       bina.misuse("%s: a .bb file numbers its blocks its own way, and cannot share a projection", operand)

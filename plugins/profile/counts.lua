@@ -1,5 +1,6 @@
 -- The counts of a stored run, added up over its parts. Other modules weigh their results by them:
 --   local profile = require("profile.counts").load(parts)
+local categories = require("common.categories")
 local native = require("profile.native")
 local store = require("profile.store")
 
@@ -41,6 +42,7 @@ local store = require("profile.store")
 ---@field binaries bina.Binary[] those that ran, in the order of loading
 ---@field objects bina.RunObject[] all that were loaded, each once
 ---@field threads { number: integer, rank: integer, pid: integer, instructions: integer, share: number? }[]
+---@field work table<bina.Part, integer> of an MPI job, each part's instructions outside MPI, which spins as it waits
 ---@field partial string?
 local Profile = {}
 Profile.__index = Profile
@@ -73,14 +75,31 @@ local function add_part(self, part, thread, seen)
   self.partial = self.partial or stored.partial
 end
 
+---@param self profile.Profile
+---@return integer instructions
+local function outside_mpi(self)
+  local total = self.counts:total()
+  for _, binary in ipairs(self.binaries) do
+    for _, fn in ipairs(categories.of_object(binary.path) == "mpi" and self.counts:functions(binary) or {}) do
+      total = total - self.counts:of_function(fn)
+    end
+  end
+  return total
+end
+
 ---@param parts bina.Part[]
 ---@param thread? integer count only the thread with this number
 ---@return profile.Profile
 function Profile.load(parts, thread)
-  local self = setmetatable({ counts = native.new_counts(), binaries = {}, objects = {}, threads = {} }, Profile)
-  local seen = {}
+  local self =
+    setmetatable({ counts = native.new_counts(), binaries = {}, objects = {}, threads = {}, work = {} }, Profile)
+  local seen, before = {}, 0
   for _, part in ipairs(parts) do
     add_part(self, part, thread, seen)
+    if #parts > 1 then
+      local now = outside_mpi(self)
+      self.work[part], before = now - before, now
+    end
   end
   if thread and #self.threads == 0 then
     bina.fail("the run has no thread %d; without --thread they are listed", thread)

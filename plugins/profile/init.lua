@@ -104,6 +104,9 @@ local function run(ctx)
     thread.share = profile:share(thread.instructions)
     ctx:emit("threads", thread)
   end
+  for part, instructions in pairs(profile.work) do
+    ctx:add_work(part.rank, instructions, "instructions outside MPI")
+  end
   if #profile.binaries == 0 and ctx.options.only then
     ctx:warn("--only matches no object that ran, so nothing was counted")
   end

@@ -1,4 +1,4 @@
-local categories = require("sample.categories")
+local categories = require("common.categories")
 local native = require("sample.native")
 local stacks = require("sample.stacks")
 local stored = require("sample.stored")
@@ -165,7 +165,7 @@ end
 ---@param tally sample.Tally
 ---@return integer ranks
 local function emit_workers(ctx, tally)
-  local threads, ranks, most, all = {}, {}, 0, 0
+  local threads, ranks = {}, {}
   for thread in pairs(tally.threads) do
     threads[thread.rank << 32 | thread.thread] = thread
   end
@@ -178,10 +178,9 @@ local function emit_workers(ctx, tally)
   for _, number in ipairs(numbers) do
     local rank = ranks[number]
     rank.work = rank.seconds - rank.categories.mpi
-    most, all = math.max(most, rank.work), all + rank.work
+    ctx:add_work(number, rank.work, "time outside MPI")
     ctx:emit("ranks", rank)
   end
-  ctx:set("imbalance", #numbers > 1 and all > 0 and most * #numbers / all or nil)
   return #numbers
 end
 

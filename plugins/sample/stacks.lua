@@ -1,5 +1,5 @@
 -- From recorded addresses to functions, loops and lines.
-local categories = require("sample.categories")
+local categories = require("common.categories")
 
 local stacks = {}
 

@@ -1,5 +1,5 @@
 -- Adds up stacks by function, loop, line, instruction, call and thread.
-local categories = require("sample.categories")
+local categories = require("common.categories")
 
 --- Nanoseconds: with the innermost frame here; with any frame here; and in libraries that were called from here.
 ---@class sample.Sum

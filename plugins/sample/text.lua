@@ -1,5 +1,5 @@
 -- The text of `sample`, and its folded stacks.
-local categories = require("sample.categories")
+local categories = require("common.categories")
 
 local text = {}
 
@@ -21,9 +21,6 @@ function text.summary(ctx, records)
   end
   if #shares > 0 then
     ctx:say(table.concat(shares, ", ") .. ".")
-  end
-  if records.imbalance then
-    ctx:say("Outside MPI, the busiest rank works %.2f times as long as the mean.", records.imbalance)
   end
   for _, note in ipairs(records.notes) do
     ctx:say("Note: %s.", note)

@@ -24,6 +24,25 @@ describe("under mpirun", function()
     assert.equal(2, support.find(support.json({ "-m", "profile", folder }).functions, "name", "work").calls)
   end)
 
+  for _, module in ipairs({
+    "diagnose --no-report",
+    "profile",
+    "memprof",
+    "numa --only turns",
+    "mica --only turns",
+    "phases --only turns --interval 10000",
+    "decan",
+  }) do
+    it(module .. " gives the imbalance of ranks that work one and three units", function()
+      local job, name = support.path("imbalance"), module:match("%a+")
+      local turns = support.build("turns.c", "-O2 -g", "mpicc")
+      local count = (name == "diagnose" or name == "decan") and 100000000 or 10000000
+      local result = support.run(("%s %s -o %s -m %s -- %s %d"):format(MPIRUN, support.bina, job, module, turns, count))
+      assert.matches("The busiest rank, 1, does", result.err)
+      assert.is_true(support.json({ "-m", name, job }).imbalance > 1.1)
+    end)
+  end
+
   it("a thousand parts merge, without the memory of a thousand", function()
     local function peak(parts)
       support.output(("cd %s/1 && for r in $(seq 2 %d); do [ -e $r ] || ln -s 1 $r; done"):format(folder, parts - 1))

@@ -50,7 +50,7 @@ local IO = set_of(
 
 ---@param path string
 ---@return string?
-local function of_object(path)
+function categories.of_object(path)
   local name = bina.sys.basename(path):gsub("^lib", "")
   for _, category in ipairs(categories.NAMES) do
     for glob in (categories.LIBRARIES[category] or ""):gmatch("%S+") do
@@ -84,7 +84,7 @@ end
 ---@param name string
 ---@return string
 function categories.of(object, name)
-  local by_object = object ~= "[generated code]" and of_object(object) or nil
+  local by_object = object ~= "[generated code]" and categories.of_object(object) or nil
   if by_object and by_object ~= "system" then
     return by_object
   end
