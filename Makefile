@@ -106,9 +106,10 @@ $(BUILD)/test/%: $(BUILD)/obj/test/unit/%.o $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
-# BENCH=speed runs one benchmark; ARGS are its arguments.
+# Times every module. BENCH=speed runs one file of test/bench; ARGS are its arguments.
 bench: all
-	@LUA_PATH="$(CURDIR)/?.lua;$(CURDIR)/?/init.lua;;" $(BUILD)/bina test/bench/$(or $(BENCH),speed).lua $(ARGS)
+	@$(if $(BENCH),,scripts/dev/install-packages test bench &&) for name in $(or $(BENCH),speed runs mca); do \
+	    LUA_PATH="$(CURDIR)/?.lua;$(CURDIR)/?/init.lua;;" $(BUILD)/bina test/bench/$$name.lua $(ARGS) || exit; done
 
 # Fixtures are inputs, kept in the shape that each test needs.
 C_FILES = $(shell find core arch-* plugins test -name '*.[ch]' -not -path 'test/fixtures/*' -not -path '*/node_modules/*')

@@ -72,7 +72,7 @@ local function jump_tables()
   local sources = { "test/fixtures/flow/switches.c", "-x c " .. support.path("workloads/gen.i"), table.unpack(arg) }
   workloads.all()
   for _, source in ipairs(sources) do
-    for _, compiler in ipairs({ "gcc", "clang" }) do
+    for _, compiler in ipairs({ "gcc", "clang", "clang-22" }) do
       for _, level in ipairs({ "-O0", "-O1", "-O2", "-O3", "-Os" }) do
         for _, model in ipairs({ "-fPIC", "-fno-pie" }) do
           local r, f, w = truth.score_tables(truth.jump_tables(source, compiler, level .. " " .. model))

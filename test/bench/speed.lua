@@ -1,27 +1,63 @@
--- The static modules beside `objdump -d`: make bench BENCH=speed [ARGS="BINARY..."]. By default, on gcc's cc1.
+-- Every module that reads a file, through each interface, in wall time over that of `objdump -d`.
+-- Arguments narrow it: modules by name, and binaries by path. By default, on a small program and on gcc's cc1plus.
 local bench = require("test.support.bench")
 local support = require("test.support")
 
-for _, path in ipairs(arg[1] and arg or { support.output("gcc -print-prog-name=cc1"):match("[^\n]+") }) do
-  local function time(arguments)
-    return bench.time(("%s %s %s"):format(support.bina, arguments, support.quote(path)), 2)
+local MODULES = { "functions", "callgraph", "cfg", "loops", "disasm", "cqa", "diff", "report", "instrument", "script" }
+local COLUMNS = { "text", "cold", "json", "csv", "Lua", "HTML", "C", "peak MB" }
+local wanted, paths = bench.choose(MODULES, arg)
+
+local function time(arguments, path, runs)
+  return bench.time(("%s %s %s 2>&1"):format(support.bina, arguments, support.quote(path)), runs)
+end
+
+--- The arguments for each column that a module has. "Lua" is a plugin that takes all the module's records.
+local function interfaces(module, path)
+  if module == "script" then
+    return { Lua = "scripts/mnemonics.lua", C = "-m " .. bench.c_plugin("test/bench/mnemonics.c") }
+  elseif module == "report" or module == "instrument" then
+    return { [module == "report" and "HTML" or "text"] = ("-m %s -o %s"):format(module, support.path("written")) }
   end
+  local other = module == "diff" and " " .. support.quote(path) or ""
+  local text = "-m " .. module .. other
+  local from_lua = ("-m %s%s"):format(bench.lua_caller(module), other)
+  return { text = text, cold = text, json = text .. " --json", csv = text .. " --format csv", Lua = from_lua }
+end
+
+local function row_of(module, path, objdump, runs)
+  local row, all = { ["peak MB"] = 0 }, interfaces(module, path)
+  for _, column in ipairs(COLUMNS) do
+    if all[column] then
+      if column == "cold" then
+        support.output({ "dd", "if=" .. path, "iflag=nocache", "count=0" }) -- drops it from the page cache
+      end
+      local seconds, peak = time(all[column], path, column == "cold" and 1 or runs)
+      row[column], row["peak MB"] = seconds / objdump, math.max(row["peak MB"], column == "Lua" and 0 or peak)
+    end
+  end
+  return row
+end
+
+local function one_function(path)
   local binary <close> = bina.open(path)
   local functions = support.list(binary:functions({ named = true }))
-  local objdump = bench.time("objdump -d " .. support.quote(path), 1)
-  local loops, memory = time("-m loops --json")
-  print(("%s: objdump -d takes %.1f s"):format(binary.name, objdump))
-  bench.report("loops --json, over objdump", loops / objdump, 0.33)
-  bench.report("loops --json, peak MB", memory, 700)
-  bench.report(
-    "loops --json -f NAME, over the whole run",
-    time("-m loops --json -f " .. functions[#functions // 2].name) / loops,
-    0.1
-  )
-  bench.report("disasm, over objdump", time("-m disasm") / objdump, 0.5)
-  bench.report("a script that counts mnemonics, over objdump", time("scripts/mnemonics.lua") / objdump, 1)
-  for _, module in ipairs({ "functions", "callgraph", "cfg" }) do
-    bench.report(module .. " --json, over objdump", time("--json -m " .. module) / objdump)
+  if functions[1] then
+    local alone = time("-m loops --json -f " .. support.quote(functions[(#functions + 1) // 2].name), path)
+    bench.report("loops --json -f NAME, over the whole run", alone / time("-m loops --json", path, 1), 0.1)
+  end
+end
+
+local cc1plus = support.output("gcc -print-prog-name=cc1plus"):match("[^\n]+")
+for _, path in ipairs(paths[1] and paths or { bina.sys.which("gzip"), cc1plus }) do
+  local runs = bina.sys.stat(path).size < 5e6 and 5 or 1
+  local objdump = bench.time("objdump -d " .. support.quote(path), runs)
+  print(("\n%s, over the %.3f s of objdump -d"):format(bina.sys.basename(path), objdump))
+  bench.row("", COLUMNS)
+  for _, module in ipairs(wanted) do
+    bench.row(module, COLUMNS, row_of(module, path, objdump, runs))
+  end
+  if runs == 1 then
+    one_function(path)
   end
 end
 support.clean_up()

@@ -33,7 +33,7 @@ local function stripped(path)
 end
 
 describe("jump tables", function()
-  for _, compiler in ipairs({ "gcc", "clang" }) do
+  for _, compiler in ipairs({ "gcc", "clang", "clang-22" }) do
     for _, flags in ipairs({ "-O0", "-O2", "-Os", "-O2 -fno-pie", "-O0 -fno-pie", "-O3 -fPIC -fcf-protection" }) do
       it(("are the compiler's own with %s %s"):format(compiler, flags), function()
         local program, tables = truth.jump_tables("test/fixtures/flow/switches.c", compiler, flags)

@@ -28,4 +28,36 @@ function bench.report(name, value, limit)
   print(("%-64s %9.3f%s"):format(name, value, limit and ("   (limit %g)"):format(limit) or ""))
 end
 
+--- Prints a row of a table of ratios, or without `values` its titles.
+function bench.row(name, columns, values)
+  local cells = {}
+  for i, column in ipairs(columns) do
+    local value = values and values[column]
+    cells[i] = ("%10s"):format(value and (value < 10 and "%.2f" or "%.0f"):format(value) or values and "-" or column)
+  end
+  print(("%-11s%s"):format(name, table.concat(cells)))
+  io.stdout:flush()
+end
+
+--- Splits arguments into the `names` that they choose, or all if they choose none, and the rest.
+function bench.choose(names, arguments)
+  local known, chosen, rest = " " .. table.concat(names, " ") .. " ", {}, {}
+  for _, word in ipairs(arguments) do
+    table.insert(known:find(" " .. word .. " ", 1, true) and chosen or rest, word)
+  end
+  return chosen[1] and chosen or names, rest
+end
+
+--- The path of a Lua plugin that takes all the records of a module.
+function bench.lua_caller(module)
+  local plugin = 'return { summary = "", operands = 2, folders = true, run = function(ctx) ctx:call(%q) end }'
+  return support.write("caller.lua", plugin:format(module))
+end
+
+function bench.c_plugin(source)
+  local path = support.path(bina.sys.basename(source):gsub("c$", "so"))
+  support.output({ "gcc", "-O2", "-shared", "-fPIC", "-Icore/include", source, "-o", path })
+  return path
+end
+
 return bench
