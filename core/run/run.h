@@ -83,6 +83,7 @@ typedef struct stream {
     position last;
 
     position searched; /* for a time stamp, from `next` up to here */
+    uint64_t stamp;    /* the time at `searched`, or 0 */
 } stream;
 
 struct bina_run {

@@ -83,12 +83,13 @@ static const uint64_t *find_stamp(const uint64_t *at, const uint64_t *end) {
 
 /* The earliest time stamp that is not consumed yet, or UINT64_MAX. */
 static uint64_t first_stamp(stream *s) {
+    if (s->stamp) return s->stamp;
     const position end = written(s);
     for (;; s->searched = (position){s->searched.segment + 1, 0}) {
         span rest = events_at(s, s->searched, end);
         const uint64_t *stamp = rest.at < rest.end ? find_stamp(rest.at, rest.end) : rest.at;
         s->searched.words += (uint32_t)(stamp - rest.at);
-        if (stamp < rest.end) return stamp[1];
+        if (stamp < rest.end) return s->stamp = stamp[1];
         if (s->searched.segment == end.segment) return UINT64_MAX;
     }
 }
@@ -102,16 +103,17 @@ static bool keep_order(bina_run *run, stream *s, span *piece) {
         piece->end = stamp;
         return true;
     }
-    stream *earliest = nullptr;
+    uint32_t first = 0;
     uint64_t bound = UINT64_MAX;
     for (uint32_t i = 0; i < run->streams.count; i++) {
-        stream *other = run->streams.at[i];
-        uint64_t time = other == s ? UINT64_MAX : first_stamp(other);
-        if (time < bound) bound = time, earliest = other;
+        uint64_t time = run->streams.at[i] == s ? UINT64_MAX : first_stamp(run->streams.at[i]);
+        if (time < bound) bound = time, first = i;
     }
     if (stamp[1] > bound) {
+        stream *earliest = run->streams.at[first];
         run->retry |= !earliest->wanted;
         earliest->wanted = true;
+        if (!earliest->busy) run->turn = first;
         return false;
     }
     do stamp = find_stamp(stamp + STAMP_WORDS, piece->end);
@@ -149,7 +151,7 @@ static void advance(stream *s, position end) {
         if (rest.at >= rest.end) s->next = (position){s->next.segment + 1, 0};
     }
     int32_t ahead = (int32_t)(s->searched.segment - s->next.segment);
-    if (ahead < 0 || (!ahead && s->searched.words < s->next.words)) s->searched = s->next;
+    if (ahead < 0 || (!ahead && s->searched.words < s->next.words)) s->searched = s->next, s->stamp = 0;
     if (!s->slot || s->slot->drained == s->next.segment) return;
     s->slot->drained = s->next.segment;
     if (s->slot->waiting && (int32_t)(s->next.segment - s->slot->wanted) >= 0)

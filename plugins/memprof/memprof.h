@@ -100,7 +100,7 @@ typedef struct pending_line {
 /* misses.c */
 typedef struct miss {
     uint64_t line;
-    tally *of; /* nullptr for a return address */
+    tally *of;
     uint32_t *filled;
     uint32_t data;
     bool same_access; /* as the one before */
@@ -141,7 +141,7 @@ typedef struct profiler {
     pending_line pending[PENDING_LINES]; /* for `footprints` */
     miss misses[PENDING_MISSES];
     size_t pending_count, miss_count;
-    data_counts *data;
+    tally returns; /* the misses of return addresses, which count for the thread and its stack alone */
     LIST(site_state *) sites;
     site_state *outside; /* the last call from the program's own code */
     struct memprof *owner;
@@ -162,6 +162,7 @@ typedef struct profiler {
     bool needs_parent;
     map traffic, conflicts;
     pool lasting; /* what the shared pages keep of this thread */
+    data_counts data[MAX_DATA];
 } profiler;
 
 typedef struct thread_summary {

@@ -19,7 +19,7 @@ static void sample_reuse(profiler *self) {
         count += !(scramble(each->line) >> 8 & (SAMPLED_LINES - 1));
     }
     for (size_t i = 0; i < count; i++) {
-        if (!sample[i]->of) continue;
+        if (sample[i]->of == &self->returns) continue;
         uint64_t distance = reuse_distance(&self->reuse, sample[i]->line);
         note_distance(self, sample[i]->of->region, distance == COLD ? COLD : distance * SAMPLED_LINES, SAMPLED_LINES);
     }
@@ -47,7 +47,6 @@ static void count_misses(profiler *self) {
         const uint32_t before = *each->filled, skipped = each->same_access ? counted : 0;
         *each->filled = ++fills;
         counted = each->levels > skipped ? each->levels : skipped;
-        if (UNLIKELY(!each->of)) continue;
         each->of->conflicts += (before != 0) & (fills - before < room) & !skipped;
 #pragma GCC unroll 3
         for (unsigned level = 0; level < LEVELS; level++) {

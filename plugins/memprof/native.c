@@ -4,10 +4,9 @@
 #include <stdlib.h>
 
 static void *start_thread(void *owner, const bina_thread *thread) {
-    profiler *self = zeroed(1, sizeof *self);
+    profiler *self = sparse(sizeof *self);
     self->owner = owner;
     self->tracker = tracker_begin(&self->owner->map, thread);
-    self->data = zeroed(MAX_DATA, sizeof *self->data); /* only the pages in use take memory */
     begin_lines(self);
     begin_clock(self);
     return self;
@@ -17,14 +16,14 @@ static void end_thread(void *owner, void *state, const bina_thread *thread) {
     profiler *self = state;
     merge_thread(self);
     map *maps[] = {&self->pages, &self->footprints, &self->distances, &self->values, &self->traffic, &self->conflicts};
-    void *arrays[] = {self->data, self->sites.at, self->touched.at, self->clock.at, self->lasting.chunks.at};
+    void *arrays[] = {self->sites.at, self->touched.at, self->clock.at, self->lasting.chunks.at};
     for (size_t i = 0; i < sizeof maps / sizeof *maps; i++) map_free(maps[i]);
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) free(arrays[i]);
     end_lines(self);
     reuse_free(&self->reuse);
     calls_free(&self->tracker.calls);
     pool_free(&self->memory);
-    free(self);
+    sparse_free(self, sizeof *self);
 }
 
 static void load(void *owner, const bina_process *process, const bina_object *object, uint64_t bias) {

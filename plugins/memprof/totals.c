@@ -74,6 +74,7 @@ static uint64_t merge_footprints(profiler *self) {
 void merge_thread(profiler *self) {
     memprof *owner = self->owner;
     thread_summary summary = {self->tracker.thread->number};
+    for (int level = 0; level < LEVELS; level++) summary.misses[level] = self->returns.misses[level];
     end_segment(self);
     add_pending_lines(self);
     pthread_mutex_lock(&owner->map.lock);

@@ -134,9 +134,9 @@ static bool has_strides(const site_state *site) {
         site->runs++;
         runtime_kinds += site->runtime_kinds;
         if (LIKELY(!known->has_return_address)) continue;
-        const uint64_t stack = *word++; /* it takes room in the cache, and no more */
+        const uint64_t stack = *word++; /* it goes through the caches, but is no access */
         const near_line *near = near_place(self, stack);
-        if (UNLIKELY(stack - near->start >= LINE_BYTES)) fetch_line(self, nullptr, stack, false);
+        if (UNLIKELY(stack - near->start >= LINE_BYTES)) fetch_line(self, &self->returns, stack, false);
         *near->use = ++now;
         if (!known->calls) continue;
         calls_push(&self->tracker.calls, site->site, stack);

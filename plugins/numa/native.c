@@ -240,7 +240,7 @@ static void count_batch(void *owner, void *state, const bina_batch *batch) {
 }
 
 static void *start_thread(void *owner, const bina_thread *thread) {
-    counter *self = zeroed(1, sizeof *self);
+    counter *self = sparse(sizeof *self);
     self->owner = owner;
     self->tracker = tracker_begin(&self->owner->map, thread);
     return self;
@@ -257,7 +257,7 @@ static void end_thread(void *data, void *state, const bina_thread *thread) {
     pool_free(&self->of_sites);
     free(self->kinds.at);
     calls_free(&self->tracker.calls);
-    free(self);
+    sparse_free(self, sizeof *self);
 }
 
 static void load(void *owner, const bina_process *process, const bina_object *object, uint64_t bias) {

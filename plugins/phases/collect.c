@@ -175,7 +175,7 @@ void collect_batch(void *owner, void *state, const bina_batch *batch) {
 }
 
 void *start_thread(void *owner, const bina_thread *thread) {
-    collector *self = zeroed(1, sizeof *self);
+    collector *self = sparse(sizeof *self);
     self->owner = owner;
     self->timeline = (timeline){thread->number, self->owner->length ? self->owner->length : SHORTEST};
     self->left = (int64_t)self->timeline.length;
@@ -193,5 +193,5 @@ void end_thread(void *owner, void *state, const bina_thread *thread) {
     free(self->counts.at);
     free(self->touched.at);
     free(self->filled.at);
-    free(self);
+    sparse_free(self, sizeof *self);
 }

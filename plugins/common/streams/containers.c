@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum { ALIGNMENT = 16, FIRST_CHUNK = 16 << 10, DOUBLINGS = 7, FIRST_ENTRIES = 64 };
@@ -14,6 +15,13 @@ static void *checked(void *memory) {
 }
 
 void *zeroed(size_t count, size_t size) { return checked(calloc(count ? count : 1, size)); }
+
+void *sparse(size_t size) {
+    void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return checked(memory == MAP_FAILED ? nullptr : memory);
+}
+
+void sparse_free(void *memory, size_t size) { munmap(memory, size); }
 
 void *grown(void *items, size_t *capacity, size_t count, size_t size) {
     size_t old = *capacity;

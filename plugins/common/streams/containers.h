@@ -27,6 +27,10 @@ static inline unsigned floor_log2(int64_t number) {
 
 void *zeroed(size_t count, size_t size);
 
+/* For a large table of which a short thread touches little: calloc would clear all of it. */
+void *sparse(size_t size);
+void sparse_free(void *memory, size_t size);
+
 /* Grows an array to hold at least `count` items; the new ones are zero. */
 void *grown(void *items, size_t *capacity, size_t count, size_t size);
 
