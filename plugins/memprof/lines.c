@@ -51,6 +51,7 @@ bool fetch_line(profiler *self, tally *of, uint64_t address, bool same_access) {
     forget(self, way.old_tag);
     self->near[line % NEAR_LINES] =
         (near_line){start, way.use, &all->ids[start % PAGE_BYTES >> all->shift], all->shift};
+    self->near_touches[line % NEAR_LINES] = nullptr;
     if (way.hit) return false;
     self->misses[self->miss_count++] = (miss){line, of, &in->own->filled[line % LINES_PER_PAGE],
                                               all->ids[address % PAGE_BYTES >> all->shift], same_access};

@@ -133,6 +133,7 @@ typedef LIST(uint32_t) vector_clock; /* by thread */
 
 typedef struct profiler {
     near_line near[NEAR_LINES];
+    line_touch *near_touches[NEAR_LINES]; /* of the same lines, or nullptr */
     recent_page recent[RECENT_PAGES];
     uint64_t recent_lines[RECENT_LINES]; /* region and line: those that are in `footprints` */
     known_site known[KNOWN_SITES];
@@ -215,13 +216,13 @@ void add_pending_lines(profiler *self);
 
 /* misses.c */
 void settle_misses(profiler *self);
-void note_distance(profiler *self, uint32_t region, uint64_t distance, uint64_t weight);
+void note_exact_distance(profiler *self, uint32_t region, uint64_t line);
 
 /* conflicts.c */
 void sample_conflicts(profiler *self, const bina_batch *batch);
 
 /* sharing.c */
-line_touch *first_touch(profiler *self, own_page *in, unsigned line);
+line_touch *touch_of(profiler *self, uint64_t address);
 void end_segment(profiler *self);
 void merge_sharing(profiler *self);
 void push_sharing(const memprof *self, lua_State *L, bool *wanted_data);

@@ -4,10 +4,14 @@
 
 enum { SAMPLED_LINES = 16, EXACT_DISTANCES = 1024 };
 
-void note_distance(profiler *self, uint32_t region, uint64_t distance, uint64_t weight) {
+static void note_distance(profiler *self, uint32_t region, uint64_t distance, uint64_t weight) {
     if (distance != COLD && distance >= EXACT_DISTANCES) distance = (uint64_t)1 << reuse_bucket(distance);
     map_at(&self->distances, (uint64_t)region << 32 | (distance < UINT32_MAX ? distance : UINT32_MAX))->number +=
         weight;
+}
+
+void note_exact_distance(profiler *self, uint32_t region, uint64_t line) {
+    note_distance(self, region, reuse_distance(&self->reuse, line), 1);
 }
 
 /* Without exact distances, those of a sample of the lines stand for all. L1's hits are near by definition. */

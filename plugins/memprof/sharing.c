@@ -49,7 +49,10 @@ typedef struct traffic {
 
 enum { MAX_USES = 512 };
 
-line_touch *first_touch(profiler *self, own_page *in, unsigned line) {
+line_touch *touch_of(profiler *self, uint64_t address) {
+    own_page *in = page_of(self, address);
+    const unsigned line = (address >> LINE_BITS) % LINES_PER_PAGE;
+    if (in->touched >> line & 1) return &in->touches[line];
     if (!in->touches) in->touches = pool_take(&self->memory, LINES_PER_PAGE * sizeof *in->touches);
     if (!in->touched) APPEND(self->touched, in);
     in->touched |= (uint64_t)1 << line;
@@ -160,6 +163,7 @@ void end_segment(profiler *self) {
         for (; in->touched; in->touched &= in->touched - 1) {
             unsigned index = (unsigned)__builtin_ctzll(in->touched);
             merge_line(self, in, &shared->lines[index], index);
+            self->near_touches[(in->number * LINES_PER_PAGE + index) % NEAR_LINES] = nullptr;
         }
         atomic_store_explicit(&shared->locked, false, memory_order_release);
     }

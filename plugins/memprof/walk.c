@@ -10,12 +10,13 @@ static inline near_line *near_place(profiler *self, uint64_t address) {
     return &self->near[(address >> LINE_BITS) % NEAR_LINES];
 }
 
-[[gnu::noinline]] static void note_touch(profiler *self, const site_state *site, const slot *at, uint64_t address,
-                                         uint64_t size) {
-    own_page *in = page_of(self, address);
-    unsigned line = (address >> LINE_BITS) % LINES_PER_PAGE, offset = address % LINE_BYTES;
-    line_touch *touch = LIKELY(in->touched >> line & 1) ? &in->touches[line] : first_touch(self, in, line);
-    uint64_t bytes = (size < LINE_BYTES ? ((uint64_t)1 << size) - 1 : UINT64_MAX) << offset;
+[[gnu::always_inline]] static inline void note_touch(profiler *self, const site_state *site, const slot *at,
+                                                     uint64_t address, uint64_t size) {
+    line_touch **place = &self->near_touches[(address >> LINE_BITS) % NEAR_LINES];
+    if (UNLIKELY(!*place)) *place = touch_of(self, address);
+    line_touch *touch = *place;
+    const unsigned offset = address % LINE_BYTES;
+    uint64_t bytes = UINT64_MAX >> (size < LINE_BYTES ? LINE_BYTES - size : 0) % LINE_BYTES << offset;
     touch->accesses++;
     touch->any = tally_of(site, at);
     if (at->kind & BINA_ACCESS_LOAD) touch->read |= bytes;
@@ -27,10 +28,10 @@ static inline near_line *near_place(profiler *self, uint64_t address) {
 }
 
 /* What only a run with threads, or with exact distances, needs of an access or of its part on one line. */
-static inline void note_more(profiler *self, const site_state *site, const slot *at, uint64_t address, uint64_t size) {
+[[gnu::always_inline]] static inline void note_more(profiler *self, const site_state *site, const slot *at,
+                                                    uint64_t address, uint64_t size) {
     if (at->shared && self->threaded) note_touch(self, site, at, address, size);
-    if (UNLIKELY(site->follows_reuse))
-        note_distance(self, site->tallies->region, reuse_distance(&self->reuse, address >> LINE_BITS), 1);
+    if (UNLIKELY(site->follows_reuse)) note_exact_distance(self, site->tallies->region, address >> LINE_BITS);
 }
 
 [[gnu::noinline]] static void add_to_footprint(profiler *self, const site_state *site, uint64_t line, uint32_t data) {
