@@ -26,7 +26,8 @@ end
 local function mnemonics_of(func)
   local words = {}
   for insn in func:instructions() do
-    words[#words + 1] = insn.class ~= "nop" and insn.mnemonic or nil
+    local mnemonic = insn.mnemonic
+    words[#words + 1] = mnemonic ~= "nop" and mnemonic or nil
   end
   return table.concat(words, " ")
 end

@@ -20,7 +20,8 @@ local function interfaces(module, path)
   end
   local other = module == "diff" and " " .. support.quote(path) or ""
   local text = "-m " .. module .. other
-  local from_lua = ("-m %s%s"):format(bench.lua_caller(module), other)
+  -- Lua reads instructions through handles, as the script does, and not as millions of records.
+  local from_lua = module ~= "disasm" and ("-m %s%s"):format(bench.lua_caller(module), other) or nil
   return { text = text, cold = text, json = text .. " --json", csv = text .. " --format csv", Lua = from_lua }
 end
 
