@@ -197,7 +197,18 @@ function Editor:load_only(insn)
   return self:encode(insn, 0, mnemonic, { register = register, size = math.max(memory.size, 4) }, memory)
 end
 
---- The same work on a register that the loop does not change. A plain load or a store is deleted.
+--- Whether the load unit does all of it.
+---@param insn bina.Instruction
+---@return boolean
+local function only_transfers(insn)
+  return insn.class == "move"
+    or insn.stores
+    or insn.mnemonic:find("broadcast") ~= nil
+    or insn.mnemonic:find("dup$") ~= nil
+end
+
+--- The same work on a register that the loop does not change; or, if it changes all, on one that the instruction waits
+--- for anyway. A plain load or a store is deleted.
 ---@param insn bina.Instruction
 ---@return string?
 function Editor:without_memory(insn)
@@ -205,10 +216,11 @@ function Editor:without_memory(insn)
   if insn.class == "div" and not insn.float then
     return nil -- it would divide by garbage
   end
-  for _, registers in ipairs(insn.class ~= "move" and not insn.stores and { VECTORS, GENERAL } or {}) do
-    local register = first_outside(registers, self.written) or registers[1]
+  for _, registers in ipairs(not only_transfers(insn) and { VECTORS, GENERAL } or {}) do
+    local own = insn.operands[#insn.operands > 2 and 2 or 1].register
+    local register = first_outside(registers, self.written) or own
     for _, size in ipairs({ memory.size, insn.width }) do
-      local bytes = native.with_operand(insn.address, insn.bytes, { register = register, size = size })
+      local bytes = register and native.with_operand(insn.address, insn.bytes, { register = register, size = size })
       if bytes then
         return bytes
       end

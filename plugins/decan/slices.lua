@@ -8,6 +8,7 @@ local slices = {}
 ---@field memory bina.Operand?
 ---@field addressing string[]
 ---@field is_inside boolean in the loop that is varied
+---@field is_anchored boolean the nest never changes its base register
 ---@field is_root boolean it stays, whatever uses it
 ---@field may_trap boolean garbage must not reach it
 
@@ -42,8 +43,9 @@ end
 
 ---@param insn bina.Instruction
 ---@param loop bina.Loop
+---@param written table<string, true> by the nest
 ---@return decan.Step
-local function step_of(insn, loop)
+local function step_of(insn, loop, written)
   local memory, is_inside, class = slices.memory_of(insn), loop:contains(insn), insn.class
   local addressing = { memory and memory.base }
   addressing[#addressing + 1] = memory and memory.index
@@ -55,6 +57,7 @@ local function step_of(insn, loop)
     memory = memory,
     addressing = addressing,
     is_inside = is_inside,
+    is_anchored = not (memory and written[memory.base]),
     is_root = insn.flow ~= "next" or class == "stack" or class == "string" or class == "system" or insn.x87,
     may_trap = class == "div" and not insn.float,
   }
@@ -77,7 +80,9 @@ end
 local function may_feed(store, load, streams)
   local to, from = streams[store.insn], streams[load.insn]
   local may_be_fixed = not (to and from) or to.stride == 0 and from.stride == 0 -- so that equal operands mean one place
-  if may_be_fixed and overlap(assert(store.memory), assert(load.memory)) or to and to == from and to.stride ~= 0 then
+  -- A register that is loaded anew may point to a count each time, but for floating-point data it serves many arrays.
+  local is_one_place = may_be_fixed and (store.is_anchored or not store.insn.simd or to and to == from)
+  if is_one_place and overlap(assert(store.memory), assert(load.memory)) or to and to == from and to.stride ~= 0 then
     return true
   elseif not (to and from) or may_be_fixed or to.origin == "stack" or from.origin == "stack" then
     return false
@@ -148,12 +153,15 @@ end
 ---@param nest bina.Loop
 ---@return fun(keeps_address: fun(insn: bina.Instruction): boolean): decan.Slice
 function slices.of(loop, nest)
-  local blocks, steps_of, all, streams = {}, {}, {}, {}
+  local blocks, steps_of, all, streams, written = {}, {}, {}, {}, {}
+  for _, register in ipairs(nest.writes) do
+    written[register] = register ~= loop.binary.stack_pointer or nil
+  end
   for block in nest:blocks() do
     table.insert(blocks, 1, block)
     steps_of[block] = {}
     for insn in block:instructions() do
-      all[#all + 1] = step_of(insn, loop)
+      all[#all + 1] = step_of(insn, loop, written)
       table.insert(steps_of[block], all[#all])
     end
   end

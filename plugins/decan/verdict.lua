@@ -81,9 +81,10 @@ local function measure(samples, index)
       failure = timing.outcome
     end
   end
-  return typical[1]
-      and { cycles = best, quiet = math.min(best, quiet), spread = median(typical) / math.max(best, 1e-9) - 1 }
-    or { failed = failure }
+  if not typical[1] then
+    return { failed = failure }
+  end
+  return { cycles = best, quiet = math.min(best, quiet), spread = best > 0 and median(typical) / best - 1 or nil }
 end
 
 --- The cells of DL1 are aligned and those of SPLIT are not. Real data lies between, by the share of its accesses that
@@ -156,9 +157,11 @@ local function reason_to_withhold(record)
   if not record.real_cycles then
     return "its time in the program itself could not be taken"
   elseif math.abs(record.cycles / math.max(record.real_cycles, 1e-9) - 1) > MOST_DEVIATION then
-    return ("it takes %.2f cycles in the program but %.2f on its own, where it finds other data in the caches"):format(
+    local is_noise = (record.variants.REF.spread or 0) > MOST_DEVIATION
+    return ("it takes %.2f cycles in the program but %.2f on its own, %s"):format(
       record.real_cycles,
-      record.cycles
+      record.cycles,
+      is_noise and "and other work on this machine disturbs it" or "where it finds other data in the caches"
     )
   end
 end
@@ -240,7 +243,7 @@ function verdict.fill(record, stored, binary)
     return
   end
   local reference = measure(samples, 2)
-  local noise = math.max(LEAST_IMPACT, math.min(reference.spread, 3 * LEAST_IMPACT))
+  local noise = math.max(LEAST_IMPACT, math.min(reference.spread or 0, 3 * LEAST_IMPACT))
   record.cycles, record.samples = reference.cycles, #samples
   local results = {}
   for i, variant in ipairs(stored.variants) do

@@ -21,27 +21,23 @@ local function listing(program, fn, variant, ...)
   return table.concat(lines, " | ")
 end
 
+local loops_built = 0
+
+--- A program whose function `f` is these instructions, counted by rax.
+local function loop_of(body)
+  loops_built = loops_built + 1
+  local text = ".globl main\n.type f, @function\nf:\n1: %s\nadd $4, %%rax\ncmp %%r9, %%rax\njb 1b\nmain: ret\n"
+    .. ".size f, . - f\n.section .note.GNU-stack\n"
+  return support.build(support.write(("loop%d.s"):format(loops_built), text:format(body)), "")
+end
+
 describe("a variant", function()
-  local source = support.write(
-    "known.s",
-    [[
-    .globl main
-    .type f, @function
-    f:
-    1:  movslq (%rsi,%rax,4), %rcx
-        vmovupd (%rdx,%rcx,8), %ymm1
-        vdivpd (%r8,%rax,8), %ymm1, %ymm1
-        vaddpd %ymm1, %ymm0, %ymm0
-        vmovupd %ymm1, (%rdi,%rax,8)
-        add $4, %rax
-        cmp %r9, %rax
-        jb 1b
-    main: ret
-    .size f, . - f
-    .section .note.GNU-stack
-  ]]
-  )
-  local program = support.build(source, "")
+  local program = loop_of([[
+    movslq (%rsi,%rax,4), %rcx
+    vmovupd (%rdx,%rcx,8), %ymm1
+    vdivpd (%r8,%rax,8), %ymm1, %ymm1
+    vaddpd %ymm1, %ymm0, %ymm0
+    vmovupd %ymm1, (%rdi,%rax,8)]])
   for name, expected in pairs({
     LS = "= | = | vmovups (%r8,%rax,8),%ymm1 |  | = | = | = | =",
     FP = "mov $0x0,%ecx | vxorps %xmm1,%xmm1,%xmm1 | vdivpd %ymm15,%ymm1,%ymm1 | = |  | = | = | =",
@@ -55,6 +51,49 @@ describe("a variant", function()
       assert.equal(expected, listing(program, "f", name))
     end)
   end
+
+  it("sends every lane of a gather to one place, and keeps the mask of an access that stays", function()
+    local lanes = loop_of([[
+      vmovdqu (%rsi,%rax,8), %ymm1
+      vpcmpeqd %ymm2, %ymm2, %ymm2
+      vgatherqpd %ymm2, (%rdx,%ymm1,8), %ymm0
+      vcmpltpd %ymm0, %ymm4, %ymm3
+      vmaskmovpd %ymm0, %ymm3, (%rdi,%rax,8)]])
+    assert.matches(
+      "vxorps %xmm1,%xmm1,%xmm1; vgatherqpd %ymm2,(%rsp,%ymm1,1),%ymm0",
+      listing(lanes, "f", "DL1"),
+      1,
+      true
+    )
+    assert.equal(
+      "= | = | = | = |  | = | = | =",
+      listing(lanes, "f", "without " .. bina.hex(bina.open(lanes):func("f"):instructions({ stores = true })().address))
+    )
+  end)
+
+  it("makes no chain where the loop had none", function()
+    local all = {}
+    for i = 1, 15 do
+      all[i] = ("vfmadd231pd %%ymm0, %%ymm0, %%ymm%d"):format(i)
+    end
+    local body = "vbroadcastsd (%rsi,%rax,8), %ymm0\nvfmadd231pd (%rdx,%rax,8), %ymm0, %ymm1\n"
+      .. table.concat(all, "\n")
+    assert.matches(
+      "^vxorps %%xmm0,%%xmm0,%%xmm0 | vfmadd231pd %%ymm0,%%ymm0,%%ymm1 | =",
+      listing(loop_of(body), "f", "FP")
+    )
+  end)
+
+  it("tells apart two arrays that one register points to in turn", function()
+    local source = loop_of([[
+      mov (%rsi), %rcx
+      comisd (%rcx), %xmm0
+      jb main
+      mov (%rdi), %rcx
+      divsd %xmm1, %xmm2
+      movsd %xmm2, (%rcx)]])
+    assert.equal("= | = | = |  |  |  | = | = | =", listing(source, "f", "CTRL"))
+  end)
 
   it("can be the user's own, and can be written out", function()
     local rules = support.write(
@@ -149,11 +188,13 @@ describe("the verdict", function()
       { entries = 1, iterations = 1000, elsewhere = 0, real_before = real, real_after = 0, megacycle = 1e6 }
     local stored = { samples = { sample }, variants = {} }
     sample.denormals = times.FTZ and 2 or 0
+    sample.burst_iterations, sample.wide_accesses, sample.split_accesses = 100, 100, times.SPLIT and 50 or 0
     sample.timings = { { outcome = "timed" } }
-    for i, name in ipairs({ "REF", "LS", "FP", "DL1", "CTRL", "NO_DIV", "NO_RED", "FTZ" }) do
+    for i, name in ipairs({ "REF", "LS", "FP", "DL1", "SPLIT", "CTRL", "NO_DIV", "NO_RED", "FTZ" }) do
       local ticks = times[name] or 10000
-      stored.variants[i], sample.timings[i + 1] =
-        { name = name }, { outcome = "timed", best = ticks, median = ticks, burst = 0 }
+      local outcome, burst = (name ~= "SPLIT" or times.SPLIT) and "timed" or nil, name == "DL1" and times.burst or 0
+      stored.variants[i] = { name = name }
+      sample.timings[i + 1] = { outcome = outcome, best = ticks, median = ticks, burst = burst }
     end
     local record = {}
     verdict.fill(record, stored)
@@ -167,6 +208,16 @@ describe("the verdict", function()
     assert.equal("denormals", judge(10000, { FTZ = 3000, DL1 = 2000, CTRL = 1000 }).bound)
     assert.equal("arithmetic", judge(10000, { LS = 4000, CTRL = 1000 }).bound)
     assert.equal("overlap", judge(10000, { LS = 5000, FP = 5000, CTRL = 1000 }).bound)
+  end)
+
+  it("blames alignment, not memory, where DL1 gains only by it", function()
+    local record = judge(10000, { DL1 = 5000, SPLIT = 15000, CTRL = 1000 })
+    assert.same({ "alignment", 10, 5 }, { record.bound, record.variants.DL1.cycles, record.variants.ALIGNED.cycles })
+  end)
+
+  it("takes the cycles of DL1 from its best burst, and its saturation from whole passes", function()
+    local in_l1 = judge(10000, { DL1 = 4000, burst = 200 }).variants.DL1
+    assert.same({ 2, 0.4 }, { in_l1.cycles, in_l1.saturation })
   end)
 
   it("is withheld if REF is over a quarter from the loop's time in the program", function()

@@ -13,7 +13,9 @@
 enum { MOST_PASSES = 200, FEWEST_PASSES = 3, ENOUGH_TICKS = 10000000, PAGE = 4096 };
 enum { RSP = 4, RBP = 5, REGISTER_WORDS = 18, RED_ZONE = 128, LARGEST_FRAME = 1 << 20 };
 enum { MXCSR_WORD = 6, FLUSH_AND_MASK = 0x9fc0, DENORMAL_FLAGS = 0x12, CELL_WORDS = 64 };
-enum { BURST_ITERATIONS = 8192, BURST_TICKS = 100000000, ACCESSES_SEEN = 1024, LINE = 64 };
+enum { ACCESSES_SEEN = 1024, LINE = 64 };
+enum { BURST_TICKS = 10000, FEWEST_IN_BURST = 256, LEAST_PATIENCE = 100000000, MOST_PATIENCE = 2000000000 };
+enum { CONFIRMATIONS = 20 };
 
 bool in_child;
 
@@ -24,7 +26,8 @@ static struct {
     char *saved; /* the rest of the machine, then the stack */
     uint64_t passes, times[MOST_PASSES], total;
     uint64_t left_at, elsewhere;
-    uint64_t bursts_began; /* or 0 */
+    uint64_t bursts_began;  /* or 0 */
+    uint64_t confirmations; /* the bursts that came within 3% of the best */
 } child;
 
 static void *map(size_t size, int kind) {
@@ -145,7 +148,8 @@ static void check_course(uint64_t entries, uint64_t now) {
 static void seek_mark(const bina_machine *machine) {
     sample *result = child.result;
     result->variants[child.what.variant].outcome = TIMED;
-    result->burst_iterations = result->iterations < BURST_ITERATIONS ? result->iterations : BURST_ITERATIONS;
+    uint64_t wanted = FEWEST_IN_BURST + result->iterations * BURST_TICKS / result->variants[IN_L1].best;
+    result->burst_iterations = wanted < result->iterations ? wanted : result->iterations;
     repeat_pass(machine);
     *child.what.version = (uint8_t)child.what.settings.first_version;
     child.what.ledger->mark_countdown = result->iterations - result->burst_iterations;
@@ -162,10 +166,14 @@ PROBE void on_mark(uint64_t *, const bina_machine *machine) {
     repeat_pass(machine);
 }
 
+/* Quiet bursts all take the same time. A best that few others come near was only less disturbed than they. */
 static void end_burst(uint64_t time, uint64_t now) {
     uint64_t *best = &child.result->variants[child.what.variant].burst;
+    if (!*best || 103 * time < 100 * *best) child.confirmations = 0;
     if (!*best || time < *best) *best = time;
-    if (now - child.bursts_began < BURST_TICKS) return repeat_pass(child.what.machine);
+    child.confirmations += 100 * time <= 103 * *best;
+    uint64_t patience = child.confirmations < CONFIRMATIONS ? MOST_PATIENCE : LEAST_PATIENCE;
+    if (now - child.bursts_began < patience) return repeat_pass(child.what.machine);
     uint64_t megacycle = ticks_of_megacycle();
     if (megacycle < child.result->megacycle) child.result->megacycle = megacycle;
     finish(TIMED);
@@ -180,7 +188,8 @@ static void end_passes(const bina_machine *machine) {
         result->megacycle = ticks_of_megacycle();
         result->denormals = ((const uint32_t *)machine->rest)[MXCSR_WORD] & DENORMAL_FLAGS;
     }
-    if (variant < IN_L1 || variant >= (uint64_t)IN_L1 + child.what.settings.bursts || result->elsewhere) finish(TIMED);
+    bool needs_no_data = variant >= IN_L1 && variant < (uint64_t)IN_L1 + child.what.settings.bursts;
+    if (!needs_no_data || result->elsewhere || !result->variants[IN_L1].best) finish(TIMED);
     seek_mark(machine);
 }
 

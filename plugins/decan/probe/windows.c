@@ -9,6 +9,7 @@ enum {
     FIRST_TARGET = 6000000,   /* ticks: how long a window should be, at first */
     LONGEST_TARGET = 1 << 29, /* it grows while the children seem to find the data in the caches */
     FIRST_THRESHOLD = 15000000,
+    BRIEF = 1000, /* such a window gives no verdict, and one sample is enough to say so */
     SHORTEST_PAUSE = 400000,
     PATIENCE = 2000000000, /* beyond this, further samples may only double the run */
     WINDOWS_IN_A_ROW = 3,  /* the first may start in the middle of the nest */
@@ -99,7 +100,8 @@ static bool take_next_sample(trial *what) {
 static bool is_due(const ledger *book, settings how, uint64_t now) {
     bool matters = how.is_named || (book->time >= FIRST_THRESHOLD && 50 * book->time >= now - began - paused);
     bool affordable = !book->threshold || paused < PATIENCE + (now - began - paused);
-    return matters && affordable && book->sample_count < SAMPLES && book->time >= book->threshold;
+    bool adds = !book->sample_count || book->last_time >= BRIEF;
+    return matters && affordable && adds && book->sample_count < SAMPLES && book->time >= book->threshold;
 }
 
 /* One thread speaks for a loop, and only a few loops that the user did not name are tried. */
