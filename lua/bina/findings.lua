@@ -21,6 +21,9 @@ function findings.record(finding)
   if at then
     local kind = bina.type(at)
     record["function"], record.file, record.line, record.address = at.func, at.file, at.line, bina.hex(at.address)
+    if kind == "instruction" then
+      record.file, record.line = bina.source.own_place(at --[[@as bina.Instruction]])
+    end
     record.loop = kind == "loop" and at or kind ~= "function" and at.loop or nil
   end
   for key, value in pairs(finding) do

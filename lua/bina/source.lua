@@ -11,6 +11,27 @@ local LARGEST_SOURCE = 16 << 20
 local SUFFIXES = " c h cc cpp cxx c++ hh hpp hxx h++ tcc tpp ipp inl inc def cu cuh f for ftn f77 f90 f95 f03 f08 fpp "
   .. "s asm rs go d zig ispc adb ads pas m mm i ii y l "
 
+--- Whether a file holds the inline parts of a compiler's or the system's library, which the user cannot change.
+---@param file string?
+---@return boolean
+function source.is_library(file)
+  return (file and (file:find("/include/c++/", 1, true) or file:find("^/usr/.*include/") or file:find("^/rustc/")))
+    ~= nil
+end
+
+--- An instruction's file and line; for a library's code that was inlined, those of the user's call.
+---@param insn bina.Instruction
+---@return string?
+---@return integer?
+function source.own_place(insn)
+  for _, frame in ipairs(source.is_library(insn.file) and insn.binary:frames_at(insn.address) or {}) do
+    if frame.file and not source.is_library(frame.file) then
+      return frame.file, frame.line
+    end
+  end
+  return insn.file, insn.line
+end
+
 ---@class bina.Source
 ---@field file string
 ---@field line integer

@@ -108,14 +108,14 @@ local function is_returned(lines, line, name)
   return false
 end
 
---- The variables that the debug information puts in rax while it holds a call's result.
+--- The user's variables that the debug information puts in rax while it holds a call's result.
 ---@param call bina.Instruction
 ---@return bina.Variable[]
 local function receivers(call)
   local found, insn = {}, call.binary:instruction_at(call.address + call.size)
   while insn and insn.block == call.block do
     for _, variable in ipairs(insn.binary:variables_at(insn.address)) do
-      found[#found + 1] = variable.register == "rax" and variable or nil
+      found[#found + 1] = variable.register == "rax" and not bina.source.is_library(variable.file) and variable or nil
     end
     local is_last = insn.class == "call" or table.concat(insn.writes, " "):find("ax%f[%W]")
     insn = not is_last and insn.binary:instruction_at(insn.address + insn.size) or nil
@@ -166,8 +166,7 @@ local function places_of(data, open)
     local insn = binary and binary:instruction_at(call.address)
     local frames = binary and insn and not streams.is_system_library(binary) and binary:frames_at(call.address) or {}
     for _, frame in ipairs(insn and (#frames > 0 and frames or { {} }) or {}) do
-      local file = frame.file or ""
-      if not (file:find("^/usr/.*include/") or file:find("/include/c++/", 1, true)) then
+      if not bina.source.is_library(frame.file) then
         places[#places + 1] = { insn = insn, object = call.object, frame = frame }
       end
     end

@@ -91,7 +91,7 @@ local function emit_loop_findings(ctx, profile)
     local loop = code.handle
     local is_judged = code.parent
       and ctx:selects(loop)
-      and (ctx.selection:narrows() or not streams.is_system_library(loop.binary))
+      and (ctx.selection:narrows() or not (streams.is_system_library(loop.binary) or bina.source.is_library(loop.file)))
     local finding = is_judged and patterns.finding(code, profile)
     if finding then
       finding.at, finding.object, finding.share = loop, loop.binary.path, profile:miss_share(code)

@@ -55,7 +55,10 @@ end
 local function emit_findings(ctx, view, data, used, record)
   local insn, ids = first_touch_of(view, used), {}
   local own = insn and not streams.is_system_library(insn.binary) and insn or nil
-  record.first_touch = insn and { ["function"] = insn.func, file = own and own.file, line = own and own.line }
+  record.first_touch = insn and { ["function"] = insn.func }
+  if own then
+    record.first_touch.file, record.first_touch.line = bina.source.own_place(own)
+  end
   for i, verdict in ipairs(record.share >= JUDGED_SHARE and verdicts.on(used, data) or {}) do
     local finding = { id = verdict.id, title = verdict.title, why = verdict.why, fix = verdict.fix, data = data.name }
     finding.share, finding.allocated, finding.rank = record.share, bina.text.source(data), record.rank

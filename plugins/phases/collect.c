@@ -22,6 +22,8 @@ typedef struct collector {
     int64_t left;          /* instructions to the end of the interval */
     LIST(uint64_t) counts; /* of instructions, by site */
     LIST(const bina_site *) touched;
+    const bina_object *last_object;
+    bool waits; /* that object does */
     locations locations;
 } collector;
 
@@ -159,6 +161,22 @@ static void count_accesses(collector *self, const bina_event *event) {
     return word;
 }
 
+/* These libraries mostly spin while they wait, and for another time in each run. */
+static bool is_waiting(collector *self, const bina_site *site) {
+    static const char *const names[] = {"libgomp.", "libomp.", "libiomp5.", "libmpi.", "libopen-pal.", nullptr};
+    if (site->object != self->last_object) self->waits = is_named(site->object->path, names);
+    self->last_object = site->object;
+    return self->waits && site->kind < BINA_SITE_RECORD;
+}
+
+static void count_event(collector *self, uint32_t key, const bina_event *event) {
+    const bool with_memory = self->owner->with_memory;
+    if (with_memory) count_accesses(self, event);
+    count_site(self, event->site);
+    bool is_plain = with_memory ? event->site->kind == BINA_SITE_CODE : !event->count;
+    if (is_plain && event->site->insn_count) remember(self, key, event->site);
+}
+
 void collect_batch(void *owner, void *state, const bina_batch *batch) {
     collector *self = state;
     bool with_memory = self->owner->with_memory;
@@ -166,10 +184,7 @@ void collect_batch(void *owner, void *state, const bina_batch *batch) {
         word = (with_memory ? count_both : count_code)(self, word, batch->end);
         bina_event event = {.values = word};
         if (!bina_next_event(batch, &event)) return;
-        if (with_memory) count_accesses(self, &event);
-        count_site(self, event.site);
-        bool is_plain = with_memory ? event.site->kind == BINA_SITE_CODE : !event.count;
-        if (is_plain && event.site->insn_count) remember(self, bina_event_key(word), event.site);
+        if (!is_waiting(self, event.site)) count_event(self, bina_event_key(word), &event);
         word = event.values + event.count;
     }
 }

@@ -70,7 +70,7 @@ local function emit_binary(ctx, profile, binary)
     unit.functions, unit.instructions, units[name] =
       unit.functions + 1, unit.instructions + counts:of_function(fn), unit
     for _, comment in ipairs(with_comments and comments.on(profile, fn) or {}) do
-      if ctx:selects(comment.at) then
+      if ctx:selects(comment.at) and (ctx.selection:narrows() or not bina.source.is_library(fn.file)) then
         comment.object = binary.path
         ctx:finding(comment)
       end

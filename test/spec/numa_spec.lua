@@ -34,6 +34,14 @@ describe("numa", function()
     )
   end
 
+  it("names the user's variables and lines, not those of an inlined library", function()
+    local program, lines = support.build("memory/containers.cpp", "-O3 -g -fopenmp -flto"), {}
+    for _, finding in ipairs(runs.records("numa", {}, { program }).findings) do
+      lines[finding.data] = bina.sys.basename(finding.file) .. ":" .. finding.line
+    end
+    assert.same({ points = "containers.cpp:13", weights = "containers.cpp:14" }, lines)
+  end)
+
   it("finds the serial first touch of an application, and none in its mended twin", function()
     local options = { prefix = { "env", "OMP_NUM_THREADS=2" } }
     local faulty = numa(options, support.build("cqa/pic.c", "-O3 -g -fopenmp -lm"), "3")

@@ -20,6 +20,15 @@ describe("phases", function()
     assert.equal("0.428571 0\n0.571429 1\n", support.cli({ "-m", "phases", "--format", "weights", file }).out)
   end)
 
+  it("repeats on an OpenMP program whose threads spin", function()
+    local program = support.build("memory/containers.cpp", "-O3 -g -fopenmp")
+    local function labels(spins)
+      local options = { prefix = { "env", "GOMP_SPINCOUNT=" .. spins }, "--interval", "200000" }
+      return runs.records("phases", options, { program }).bbv.labels
+    end
+    assert.same(labels("0"), labels("100k"))
+  end)
+
   it("reads SimPoint's choice, and names a wrong line", function()
     local file, points =
       support.write("seven.bb", (SEVEN:gsub("\n", "  \r\n"))), support.write("x.simpoints", "4 0\n0 3\n")

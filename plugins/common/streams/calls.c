@@ -116,13 +116,18 @@ watched_call *calls_follow(calls *self, const call_roles *roles, const bina_even
     return site->kind == BINA_SITE_TIME ? due : nullptr;
 }
 
-bool is_runtime(const char *path) {
-    static const char *const names[] = {"libc.so",        "libpthread.so", "libstdc++.so", "libc++.so",   "libgcc_s.so",
-                                        "libgfortran.so", "libgomp.so",    "libomp.so",    "libiomp5.so", "ld-linux"};
+bool is_named(const char *path, const char *const *starts) {
     const char *name = basename(path);
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        if (!strncmp(name, names[i], strlen(names[i]))) return true;
+    for (; *starts; starts++)
+        if (!strncmp(name, *starts, strlen(*starts))) return true;
     return false;
+}
+
+bool is_runtime(const char *path) {
+    static const char *const names[] = {"libc.so",     "libpthread.so",  "libstdc++.so", "libc++.so",
+                                        "libgcc_s.so", "libgfortran.so", "libgomp.so",   "libomp.so",
+                                        "libiomp5.so", "ld-linux",       nullptr};
+    return is_named(path, names);
 }
 
 const bina_site *outside_caller(calls *self) {

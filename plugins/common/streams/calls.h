@@ -75,6 +75,9 @@ static inline void calls_push(calls *self, const bina_site *site, uint64_t stack
  * that is ordered among the threads; otherwise it gives nullptr. */
 watched_call *calls_follow(calls *self, const call_roles *roles, const bina_event *event);
 
+/* Whether a file's name has one of these starts, which end with nullptr. */
+bool is_named(const char *path, const char *const *starts);
+
 /* Whether a file is the C, C++, Fortran or OpenMP runtime, or the loader. */
 bool is_runtime(const char *path);
 
