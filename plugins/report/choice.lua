@@ -2,6 +2,7 @@
 local gather = require("report.gather")
 
 local LEAST_SHARE = 0.0002
+local MOST_INSTRUCTIONS, MOST_IDLE = 400000, 40000 -- the second for code that a run spent no time in
 local LARGEST = 10 -- so many of a binary's largest functions come before those with loops
 
 --- Gives the binary of an object that a run names, if the run kept it.
@@ -68,10 +69,12 @@ end
 ---@param ctx bina.Context
 ---@param index table
 ---@param program bina.Binary?
----@param budget integer
 ---@return bina.Function[]
-return function(ctx, index, program, budget)
+return function(ctx, index, program)
   local priorities, candidates, chosen = measured(ctx, index), {}, {}
+  local asked = ctx.options.all and math.maxinteger or ctx.options.max_instructions
+  local budget = asked or MOST_INSTRUCTIONS
+  local idle_budget = not asked and not ctx.selection:narrows() and next(priorities) and MOST_IDLE or budget
   if program then
     add_program(ctx, program, priorities)
   end
@@ -85,6 +88,7 @@ return function(ctx, index, program, budget)
     return a.address < b.address or a.address == b.address and a.path < b.path
   end)
   for _, candidate in ipairs(candidates) do
+    budget = candidate.priority < 0 and math.min(budget, idle_budget) or budget
     if budget > 0 then
       chosen[#chosen + 1], budget = candidate.fn, budget - candidate.fn.instruction_count
     end

@@ -142,10 +142,9 @@ end
 ---@param ctx bina.Context
 ---@param index table
 ---@param chunks report.Chunks
----@param budget integer
-function code.add(ctx, index, chunks, budget)
+function code.add(ctx, index, chunks)
   local program, modules = program_of(ctx), index.modules
-  local functions, shares, producers = choose(ctx, index, program, budget), instruction_shares(index), {}
+  local functions, shares, producers = choose(ctx, index, program), instruction_shares(index), {}
   local known = {
     estimates = model_loops(ctx, index, functions),
     sampled = keyed(modules.sample, "functions", "object", "address"),

@@ -10,7 +10,10 @@ return {
   },
   options = {
     no_source = { help = "embed no source text" },
-    max_instructions = { default = page.MOST_INSTRUCTIONS, help = "how much code to embed; --all lifts the limit" },
+    max_instructions = {
+      value = "N",
+      help = "how much code to embed: by default 400,000, of which 40,000 that a run hardly used",
+    },
     with = { value = "MODULE", many = true, help = "add the records of a module that reads a file" },
   },
   operands = 2,

@@ -5,8 +5,6 @@ local native = require("report.native")
 
 local page = {}
 
-page.MOST_INSTRUCTIONS = 400000
-
 local CHUNK_SIZE = 1 << 17
 
 -- The policy keeps the page off the network, whatever a name in the binary holds.
@@ -80,12 +78,7 @@ function page.write(ctx, path, given)
   local file <close> = bina.sys.create(path)
   local chunks = setmetatable({ file = file, pending = {}, size = 0, count = 0 }, Chunks)
   file:write(HEAD, "<style>", style, "</style>\n<body><noscript>This report needs JavaScript.</noscript>\n")
-  code.add(
-    ctx,
-    index,
-    chunks,
-    ctx.options.all and math.maxinteger or ctx.options.max_instructions or page.MOST_INSTRUCTIONS
-  )
+  code.add(ctx, index, chunks)
   gather.trim(ctx, index)
   chunks:flush()
   chunks:write("index", bina.json.encode(index))

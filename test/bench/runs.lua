@@ -16,21 +16,24 @@ local PEERS = {
 }
 local PROGRAMS = {
   small = "gzip -9 -c doc/lua-reference.md",
-  large = [[perl -e 'my %h; $h{$_ * 7919 % 50021} .= chr(97 + $_ % 26) for 1 .. 2e6; print scalar sort values %h']],
+  large = [[perl -e 'my %h; $h{$_ * 7919 % 50021} .= chr(97 + $_ % 26) for 1 .. 1e6; print scalar sort values %h']],
 }
 local wanted, sizes = bench.choose(MODULES, arg)
 
 local function row_of(module, command, native)
   local folder, cache = support.path("results"), support.path("cache")
   local function time(arguments)
-    return bench.time(("BINA_CACHE=%s %s %s 2>&1"):format(cache, support.bina, arguments), 1) / native
+    return bench.time(("BINA_CACHE=%s %s %s"):format(cache, support.bina, arguments), 1) / native
   end
   local run, show = ("-m %s -o %s -- %s"):format(module, folder, command), ("-m %s %s"):format(module, folder)
   support.output({ "rm", "-rf", folder, cache })
+  if module == "decan" then -- which takes the hot loops from it
+    time(("-m sample -o %s -- %s"):format(folder, command))
+  end
   local row = { cold = time(run) }
   row.warm = time(run)
   if PEERS[module] then
-    row.peer = bench.time(("%s %s 2>&1"):format(PEERS[module]:format(support.path("peer")), command), 1) / native
+    row.peer = bench.time(("%s %s"):format(PEERS[module]:format(support.path("peer")), command), 1) / native
     row["over peer"] = row.warm / row.peer
   end
   row.text, row.json, row.csv = time(show), time(show .. " --json"), time(show .. " --format csv")

@@ -8,7 +8,7 @@ local COLUMNS = { "text", "cold", "json", "csv", "Lua", "HTML", "C", "peak MB" }
 local wanted, paths = bench.choose(MODULES, arg)
 
 local function time(arguments, path, runs)
-  return bench.time(("%s %s %s 2>&1"):format(support.bina, arguments, support.quote(path)), runs)
+  return bench.time(("%s %s %s"):format(support.bina, arguments, support.quote(path)), runs)
 end
 
 --- The arguments for each column that a module has. "Lua" is a plugin that takes all the module's records.
