@@ -45,6 +45,7 @@ typedef struct rewrite {
     arena memory;
 
     bool has_runtime, embeds_runtime, guards;
+    bool holds_v8; /* the JavaScript engine, whose built-ins alone have no unwind entries */
     function_facts *facts;
     probe *probes;               /* sorted */
     address_vec inner_targets;   /* where other functions jump into the middle of one */

@@ -37,6 +37,8 @@ static const char *find_obstacle(const rewrite *job, const bina_cfg *cfg, functi
     const bina_binary *binary = &job->file->binary;
     const shape form = shape_of(cfg);
     if (!cfg->block_count) return "it has no instructions";
+    if (job->holds_v8 && !frames_find(&job->frames, cfg->function->address))
+        return "it is built into V8, which knows its frames by their return addresses";
     if (cfg->function->guessed && looks_like_data(cfg)) return "nothing calls it by name, and it may be data";
     if (form.open || cfg->flags & (BINA_BLOCK_UNREACHED | BINA_BLOCK_OVERLAPS)) facts->runs_in_place = true;
     for (uint32_t i = 0; i < cfg->insn_count; i++) {
@@ -121,6 +123,7 @@ void survey(rewrite *job) {
     const bina_binary *binary = &job->file->binary;
     job->facts = NEW(&job->memory, function_facts, binary->function_count);
     job->references = arena_alloc(&job->memory, job->file->file.size, 1);
+    job->holds_v8 = bina_function_named(binary, "_ZN2v82V810GetVersionEv");
     sort_probes(job);
     bina_parallel(binary->function_count, survey_function, job);
     spread_passed_flags(job);

@@ -68,6 +68,12 @@ describe("instrument", function()
     assert.equal(9, run_alone({ support.path("new") }).status)
   end)
 
+  it("leaves V8's built-ins in place", function()
+    local report = support.json({ "-m", "instrument", "-o", support.path("new"), support.build("patch/v8.c", "-O2") })
+    assert.matches("built into V8", support.find(report.skipped, "name", "builtin").reason)
+    assert.equal("1 1\n", run_alone({ support.path("new") }).out)
+  end)
+
   it("refuses Go, setuid, Knights Corner, unlinked and rewritten files with the cause, and writes nothing", function()
     local copy = support.path("refused")
     for message, change in pairs({
