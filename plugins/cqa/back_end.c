@@ -74,7 +74,8 @@ static double divider_conflicts(const engine *e) {
     return fmin(others * e->core.divider_conflicts / 100.0, divides * MOST_DIVIDER_IDLING);
 }
 
-/* Haswell saves the upper halves of its registers when SSE code follows 256-bit code, and restores them after it. */
+/* Haswell and Zen 3 save the upper halves of the registers when SSE code follows 256-bit code, and restore them later.
+ */
 static int count_transitions(const engine *e) {
     enum { CLEAN, DIRTY, SAVED } state = CLEAN;
     int count = 0;

@@ -59,7 +59,7 @@ typedef struct scheduler {
     X(uop_cache_block_uops) X(fetches_by_line) X(loop_buffer) X(jcc_erratum) X(macro_ops) X(complex_address)           \
     X(bypass) X(renames_memory) X(forwarding_stall) X(store_chunk) X(stores_per_cycle) X(pointer_chase)                       \
     X(joins_split_stores) X(dealt_integer) X(dealt_vector) X(bank_conflicts) X(sse_transition) X(uop_cache_pipes) \
-    X(open_lines) X(adder_conflicts) X(divider_conflicts) X(store_conflicts)
+    X(open_lines) X(adder_conflicts) X(divider_conflicts) X(store_conflicts) X(fma_conflicts)
 /* clang-format on */
 
 typedef struct core {

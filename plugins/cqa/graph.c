@@ -4,6 +4,7 @@
 #include <string.h>
 
 enum { X87_FILE = 62, OTHER_STATE = 63, X87_DEPTH = 8, MAX_NODES_PER_STEP = 8, FOLD_LIMIT = 1024, MAX_STORE_RUN = 64 };
+enum { BYPASS_REACH = 12 };
 
 static bool has_operand(const bina_op *op, bina_operand_kind kind) {
     for (int i = 0; i < op->visible_count; i++)
@@ -96,6 +97,21 @@ static bool is_second_store(const engine *e, const step *s) {
     return count && count % 2 == 0;
 }
 
+/* Whether an FMA must read all three inputs from the register file: none comes from a load or a multiplier just before.
+ */
+static bool reads_three(const engine *e, const step *s) {
+    if (s->op.class_ != BINA_CLASS_FMA || step_loads(s)) return false;
+    bina_regs inputs = s->op.reads;
+    for (int back = 1; back <= BYPASS_REACH && back <= e->step_count; back++) {
+        const bina_op *before = &e->steps[(s - e->steps - back + e->step_count) % e->step_count].op;
+        if (before->writes & inputs & e->isa->vector &&
+            (before->class_ == BINA_CLASS_FMA || before->class_ == BINA_CLASS_MUL))
+            return false;
+        inputs &= ~before->kills;
+    }
+    return true;
+}
+
 static void add_nodes(engine *e, step *s, bool syncs) {
     const core *c = &e->core;
     s->first_node = e->node_count;
@@ -114,6 +130,9 @@ static void add_nodes(engine *e, step *s, bool syncs) {
     /* Two vector stores in one cycle take the place of a vector load. */
     if (c->store_conflicts && is_second_store(e, s))
         add_node(e, s, ROLE_EXTRA, c->load[s->store.width], (float)c->store_conflicts / 100, 0);
+    /* The register file's port for a third input is that of the store pipe. */
+    if (c->fma_conflicts && reads_three(e, s))
+        add_node(e, s, ROLE_EXTRA, c->store[WIDTH_X], (float)c->fma_conflicts / 100, 0);
     if (s->op.flags & BINA_OP_ATOMIC) add_node(e, s, ROLE_EXTRA, c->lock, 1, c->lock->latency);
     if (syncs && c->stack_sync->kinds) {
         add_node(e, s, ROLE_EXTRA, c->stack_sync, 1, 1);

@@ -29,6 +29,7 @@ for _, row in ipairs({
   { "adder-conflicts", 0, 100, 0 },
   { "divider-conflicts", 0, 100, 0 },
   { "store-conflicts", 0, 100, 0 },
+  { "fma-conflicts", 0, 100, 0 },
   { "in-order", 0, 1, 0 },
   { "predecode-bytes", 16, 64, 16 },
   { "predecode-width", 1, 32, 5 },

@@ -266,6 +266,14 @@ function Site:carried(test)
   return those(self.shape.carried, test)[1]
 end
 
+---Whether each iteration computes with a result of the last, and not as a reduction does.
+---@return boolean
+function Site:recurs()
+  return self:carried(function(carried)
+    return carried.kind == "recurrence" and carried.operations > 0
+  end) ~= nil
+end
+
 ---The overlap checks that vector code would need at run time.
 ---@return integer
 function Site:overlap_checks()
@@ -284,6 +292,15 @@ end
 
 local NO_VECTOR_FORM = { bits = true, string = true, stack = true, crypto = true, system = true, fence = true }
 
+---Only AVX-512 converts vectors of 64-bit integers.
+---@param insn bina.Instruction
+---@return boolean
+local function converts_long(insn)
+  local operands = insn.operands
+  local integer = insn.mnemonic:find("si2") and operands[#operands] or insn.mnemonic:find("2u?si$") and operands[1]
+  return integer and integer.size == 8 or false
+end
+
 ---@param site cqa.Site
 ---@return boolean
 local function lacks_vector_form(site)
@@ -291,7 +308,10 @@ local function lacks_vector_form(site)
     or those(site.instructions, function(insn)
         local class = insn.class
         local wide_product = class == "mul" and not insn.simd and (insn.element_size == 8 or #insn.writes > 7)
-        return NO_VECTOR_FORM[class] or wide_product or class == "div" and not insn.float
+        return NO_VECTOR_FORM[class]
+          or wide_product
+          or class == "div" and not insn.float
+          or class == "convert" and converts_long(insn)
       end)[1]
       ~= nil
 end

@@ -164,6 +164,17 @@ describe("the cycle model", function()
     costs(5, "divider", estimate("zen5", "vdivpd ymm0, ymm1, [rsi];" .. times(5, "vmulpd ymm0, ymm0, ymm2")))
   end)
 
+  -- The figures of this test were timed on an EPYC.
+  it("knows what Zen 3 shares between its vector pipes", function()
+    local work = "vmulpd xmm0, xmm8, xmm9; vmulpd xmm1, xmm8, xmm9; vaddpd xmm2, xmm8, xmm9; vaddpd xmm3, xmm8, xmm9;"
+    assert.near(7.5, estimate("zen3", times(6, work .. "pxor xmm4, xmm4")).cycles, 0.5)
+    assert.near(6, estimate("zen3", times(6, work .. "vpxor xmm4, xmm4, xmm4")).cycles, 0.5)
+    costs(6, "recurrence", estimate("zen3", "movq xmm1, xmm0; addps xmm0, xmm1"))
+    costs(342, "transitions", estimate("zen3", "vaddpd ymm2, ymm8, ymm9; mulpd xmm3, xmm1"))
+    local convert = "vpmovsxwd ymm0, [rsi]; vcvtdq2ps ymm0, ymm0; vfmadd213ps ymm0, ymm8, ymm9; vmovups [rdx], ymm0"
+    costs(12, "ports", estimate("zen3", times(8, convert)))
+  end)
+
   it("keeps a fast adder's result early through a copy", function()
     local body = "vaddps xmm0, xmm0, xmm1; vmovaps xmm2, xmm0; vaddps xmm0, xmm2, xmm1"
     costs(4, "recurrence", estimate("zen5", body))

@@ -140,6 +140,15 @@ describe("hints", function()
     assert.same({ "not-vectorized" }, bina.keys(ids_in(findings_of(binary), "update")))
   end)
 
+  it("are silent where the advice would not help", function()
+    local findings = findings_of(
+      support.build("cqa/innocent.c", "-O2 -fno-if-conversion -fno-if-conversion2 -fno-tree-loop-if-convert -g -c"),
+      "--uarch",
+      "zen3"
+    )
+    assert.same({ "no-march" }, bina.keys(ids_in(findings, "")))
+  end)
+
   it("promise no more from wider vectors than their elements allow", function()
     local code = "void f(int n, double *restrict y, const double *x) {"
       .. " for (int i = 0; i < n; i++) y[i] = x[(i + 1) % 1000] - x[(i + 999) % 1000]; }"

@@ -129,15 +129,18 @@ void f(int n, double *restrict x, double *restrict y, double *restrict z, const 
       if site.counts.divides <= 1 or site.calling then
         return nil
       end
-      local first_by, repeats = {}, {}
+      local first_by, is_repeat = {}, {}
       for link in site.loop:dependences() do
         local divisor = link.to.class == "div" and link.to.float and link.to.divisor
         if divisor and link.register and divisor.register == link.register and link.distance == 0 then
           local first = first_by[link.from]
-          repeats[#repeats + 1] = first and first ~= link.to and first.block == link.to.block and link.to or nil
+          is_repeat[link.to] = is_repeat[link.to] or first and first ~= link.to and first.block == link.to.block
           first_by[link.from] = first or link.to
         end
       end
+      local repeats = divides(site, function(insn)
+        return is_repeat[insn]
+      end)
       return repeats[1]
         and not site.loop:invariant(assert(repeats[1].divisor))
         and {
@@ -208,13 +211,16 @@ void f(int n, double *y, const double *k, const int *at) {
         local computes = COSTLY[insn.class] and insn.float
         work[#work + 1], arithmetic = (computes or reloaded[insn]) and insn or nil, arithmetic + (computes and 1 or 0)
       end
+      local kinds = {}
+      for _, kind in ipairs({ { arithmetic, "operation" }, { #work - arithmetic, "load" } }) do
+        kinds[#kinds + 1] = kind[1] > 0 and bina.text.plural(kind[1], kind[2]) or nil
+      end
       -- Under a test of the counter, they may run only once.
       return work[1]
         and not site.shape.counted_branches[1]
         and {
-          why = ("%s and %s give the same value in every iteration, unless a store changes their inputs (%s)"):format(
-            bina.text.plural(arithmetic, "operation"),
-            bina.text.plural(#work - arithmetic, "load"),
+          why = ("every iteration repeats %s whose inputs only a store could change (%s)"):format(
+            table.concat(kinds, " and "),
             Site.places(work)
           ),
           fix = "compute those values into local variables before the loop",

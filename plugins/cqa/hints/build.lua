@@ -38,6 +38,15 @@ local function march_advice(build)
   return ("build with %s on the machine that will run it, or with -march=x86-64-v3"):format(build:missing(MARCH))
 end
 
+---Whether a vector holds a pair that belongs together, such as a complex number, and the next pair lies elsewhere.
+---@param site cqa.Site
+---@return boolean
+local function packs_pairs(site)
+  return Site.those(site.arrays, function(stream)
+    return stream.stride ~= "indirect" and stream.span <= 16 and not Site.is_dense(stream)
+  end)[1] ~= nil
+end
+
 ---The edit that fuses each multiply with the one add that takes its result.
 ---@param site cqa.Site
 ---@return table<integer, string> change, integer pairs
@@ -128,20 +137,21 @@ return {
     explain = "The loop is vectorized with 128-bit SSE, and computes enough for wider registers to pay.",
     example = { before = POLYNOMIAL, fixed_flags = "-O3 -march=x86-64-v3" },
     check = function(site)
-      return site.vector
-        and site.counts.width == 16
-        and not site.short
-        and is_baseline(site)
-        and {
-          why = ("its %.0f packed instructions are 128-bit SSE; this processor has %d bits"):format(
-            site.counts.packed,
-            site.settings["vector-bits"]
-          ),
-          fix = march_advice(site.build),
-          results = site.counts.multiplies > 0 and FUSED or nil,
-          cycles = site.estimate:what_if({ widen = 32 }),
-          level = not computes(site.counts) and "hint" or nil,
-        }
+      if not (site.vector and site.counts.width == 16 and is_baseline(site)) or site.short or packs_pairs(site) then
+        return nil
+      end
+      local build = site.build
+      local widens = build:vectorizes() or build:vectorizes_unchecked()
+      return {
+        why = ("its %.0f packed instructions are 128-bit SSE; this processor has %d bits"):format(
+          site.counts.packed,
+          site.settings["vector-bits"]
+        ),
+        fix = march_advice(build) .. (widens and "" or build:clause(", and with %s", { gcc = "-O3" })),
+        results = site.counts.multiplies > 0 and FUSED or nil,
+        cycles = math.max(site.estimate:what_if({ widen = 32 }), site.cycles / 2),
+        level = not computes(site.counts) and "hint" or nil,
+      }
     end,
   },
   {

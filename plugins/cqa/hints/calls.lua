@@ -155,9 +155,11 @@ local function guard(site, names)
   local plain = counts.branches < #site.calls * (names:find("mul") and 2 or 1) + 1.5
     and counts.irregular < 0.1
     and site.estimate.bound ~= "recurrence"
+    and not site:recurs()
   local alone = plain and not site.short and counts.bytes_stored > 0 and site.estimate.traffic.far_lines == 0
   return {
-    why = ("each result is tested, and a bad one goes to %s (%s), which keeps the loop scalar"):format(call.name, at),
+    why = ("each result is tested, and a bad one goes to %s (%s)"):format(call.name, at)
+      .. (alone and ", which keeps the loop scalar" or ""),
     cycles = site:cycles_with(checks, "drop", { widen = alone and site.width or nil }),
     fix = "",
   }
@@ -193,17 +195,12 @@ void f(int n, double *restrict y, const double *restrict x) {
       local call = Site.those(math_calls, function(each)
         return one_of(each, MATH)
       end)[1]
-      if not call or #math_calls < #site.calls then
+      -- A loop that ends on its data cannot know its arguments beforehand.
+      if not call or #math_calls < #site.calls or not site.shape.countable then
         return nil
       end
       local advice = vector_routine(site, call, assert(one_of(call, MATH)))
-      if
-        not is_regular(site)
-        or site.estimate.path_count > 2 ^ #site.calls
-        or site:carried(function(carried)
-          return carried.kind == "recurrence" and carried.operations > 0
-        end)
-      then
+      if not is_regular(site) or site.estimate.path_count > 2 ^ #site.calls or site:recurs() then
         advice.fix = "compute the arguments in one loop and the calls in a simple one; then " .. advice.fix
         advice.gain, advice.gain_text = nil, nil
       end

@@ -203,8 +203,8 @@ void f(int n, double *restrict y, const double *restrict x) {
     id = "sse-avx-mix",
     level = "potential",
     title = "SSE and AVX instructions are mixed",
-    explain = "After a 256-bit instruction, an SSE one costs a switch of state on Haswell, and waits for its "
-      .. "destination's old value on later Intel cores.",
+    explain = "After a 256-bit instruction, an SSE one costs a switch of state on Haswell and Zen 3, and waits "
+      .. "for its destination's old value on later Intel cores.",
     example = {
       before = [[
 void f(int n) {
@@ -219,8 +219,10 @@ void f(int n) {
       uarch = "haswell",
     },
     check = function(site)
-      local mixed = site.counts.legacy_simd > 0 and site.counts.wide_simd > 0 and site.settings["macro-ops"] == 0
-      return mixed
+      local minds = site.settings["sse-transition"] > 0 or site.settings["macro-ops"] == 0
+      return minds
+        and site.counts.legacy_simd > 0
+        and site.counts.wide_simd > 0
         and not site.loop:instructions({ mnemonic = "vzeroupper" })()
         and {
           why = ("it has %.0f SSE instructions and %.0f of 256 bits or more"):format(

@@ -45,6 +45,18 @@ local function operator_of(carried, insn)
   return OPERATORS[carried.class] or insn.mnemonic:match("m[ai][xn]") or "+"
 end
 
+---The blocks that compare with the largest or smallest value so far. A new one is rare, even in random data.
+---@param site cqa.Site
+---@return table<bina.Block, true>
+local function record_tests(site)
+  local blocks = {}
+  for link in site.loop:dependences() do
+    local is_record = link.distance > 0 and link.from.class == "move" and not site:always(link.from)
+    blocks[link.to.block] = blocks[link.to.block] or is_record and link.to.class == "compare" or nil
+  end
+  return blocks
+end
+
 ---@type cqa.Hint[]
 return {
   {
@@ -157,7 +169,7 @@ void f(int n, double *sum, const double *x) {
       flags = "-O3 -fopenmp-simd",
     },
     check = function(site)
-      local cause = site.counts.scalar_float > 0 and site.cause
+      local cause = site.counts.scalar_float > 0 and site.counts.x87 == 0 and site.cause
       local waits = site.estimate.bound == "recurrence"
         and (cause == "indirection" or cause == "stride" or cause == "unknown-stride")
       local carried = (cause == "reduction" or waits)
@@ -317,8 +329,9 @@ void f(int n, double *restrict y, const double *restrict x) {
         return nil
       end
       -- A test of equality or of a bit is mostly a flag or a sentinel, and goes one way.
+      local rare = record_tests(site)
       local branches = Site.those(site:at(site.shape.data_branches), function(insn)
-        return insn.mnemonic:find("^jn?[bl]") or insn.mnemonic:find("^jn?s")
+        return insn.mnemonic:find("^jn?[bls]") and not rare[insn.block]
       end)
       local cost, select = site.settings.mispredict / 2, site.build.fortran and "merge(a, b, test)" or "test ? a : b"
       return branches[1]
