@@ -113,11 +113,12 @@ end
 
 ---An OpenMP simd directive, and the flag that it needs.
 ---@param clauses? string
+---@param loop? string which one, if not the finding's own
 ---@return string
-function Build:simd(clauses)
+function Build:simd(clauses, loop)
   local directive = (self.fortran and "!$omp simd" or "#pragma omp simd") .. (clauses and " " .. clauses or "")
   local flag = self:clause(" (with %s)", { gcc = "-fopenmp-simd", intel = "-qopenmp-simd" })
-  return ("put `%s` before the loop%s"):format(directive, flag)
+  return ("put `%s` before %s%s"):format(directive, loop or "the loop", flag)
 end
 
 ---"gcc 12.2 -O3, SSE2 only"

@@ -20,6 +20,7 @@ local Build = require("cqa.build")
 ---@field unoptimized boolean
 ---@field misorder false|{ outer: bina.Loop, level: integer, streams: bina.Stream[] }
 ---@field reloads bina.Instruction[] loads of a value that the loop has loaded before
+---@field inner_sums bina.Instruction[] the scalar adds of a long sum of vector products, within one iteration
 ---@field cause string why it is scalar: see `facts.cause`
 local Site = {}
 
@@ -350,6 +351,23 @@ local function fears_overlap(site)
     and (site.reloads[1] ~= nil or site:overlap_checks() > MOST_CHECKS and not keeps_elements(site))
 end
 
+-- What is left of a short inner loop that the compiler vectorized and unrolled, but had to add up in order.
+function facts.inner_sums(site)
+  if site.counts.packed_float == 0 or site.counts.scalar_float < FEWEST_TRIPS - 1 then
+    return {}
+  end
+  local adds, depth, deepest = {}, {}, 0
+  for link in site.loop:dependences() do
+    local sums = link.to.mnemonic:find("^v?adds[sd]$") and link.from.mnemonic == link.to.mnemonic
+    if sums and link.distance == 0 then
+      adds[#adds + 1] = not depth[link.to] and link.to or nil
+      depth[link.to] = math.max(depth[link.to] or 0, (depth[link.from] or 1) + 1)
+      deepest = math.max(deepest, depth[link.to])
+    end
+  end
+  return deepest >= FEWEST_TRIPS - 1 and adds or {}
+end
+
 -- The first thing that stands in the way of vector code, from the hardest to mend to the easiest.
 function facts.cause(site)
   local traffic = site.estimate.traffic
@@ -377,6 +395,7 @@ function facts.cause(site)
     or site:carried(function(carried)
       return carried.float
     end) and "reduction"
+    or site.inner_sums[1] and "inner-sum"
     or fears_overlap(site) and "alias"
     or "flags"
 end

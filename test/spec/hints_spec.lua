@@ -135,6 +135,21 @@ describe("hints", function()
     assert.is_nil(support.find(findings_of(object(code:format("restrict"), "-O2 -g")), "id", "not-vectorized"))
   end)
 
+  it("blame the order of an unrolled inner sum, and not the loop around it", function()
+    local code = [[
+static double dot(const double *a, const double *b) {
+    double s = 0;
+    for (int i = 0; i < 20; i++) s += a[i] * b[i];
+    return s;
+}
+void f(int n, double *restrict y, const double *m, const double *x) {
+    for (int j = 0; j < n; j++) y[j] = dot(x, m + 20 * j);
+}]]
+    local findings = findings_of(object(code, "-O3 -g"), "--uarch", "zen3")
+    assert.is_nil(support.find(findings, "id", "not-vectorized"))
+    assert.matches("reduction.* the loop that holds %S+:3", support.find(findings, "id", "serial-reduction").fix)
+  end)
+
   it("do not blame overlap where the compiler keeps elements across stores", function()
     local binary = support.build("cqa/carried.c", "-O3 -g -c", "clang-22")
     assert.same({ "not-vectorized" }, bina.keys(ids_in(findings_of(binary), "update")))

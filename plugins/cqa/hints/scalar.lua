@@ -3,6 +3,7 @@ local Site = require("cqa.site")
 
 local REPORT = { gcc = "-fopt-info-vec-missed", clang = "-Rpass-analysis=loop-vectorize", intel = "-qopt-report=3" }
 local OPERATORS = { add = "+", mul = "*" }
+local ASSOCIATIVE = "-fassociative-math -fno-signed-zeros -fno-trapping-math"
 
 ---@param site cqa.Site
 ---@return string
@@ -55,6 +56,31 @@ local function record_tests(site)
     blocks[link.to.block] = blocks[link.to.block] or is_record and link.to.class == "compare" or nil
   end
   return blocks
+end
+
+---With vector sums, one add serves a whole vector, and nothing takes the products apart.
+---@param site cqa.Site
+---@return cqa.Advice
+local function advise_on_inner_sum(site)
+  local adds, saved = site.inner_sums, {}
+  local lanes = site.width // (adds[1].mnemonic:find("d$") and 8 or 4)
+  for i, insn in ipairs(adds) do
+    saved[#saved + 1] = i % lanes ~= 0 and insn or nil
+  end
+  for insn in site.loop:instructions({ class = "shuffle" }) do
+    saved[#saved + 1] = insn
+  end
+  local place = bina.text.source(adds[1])
+  return {
+    why = ("an inner loop was unrolled, and its %s add up the products of vectors one by one (%s)"):format(
+      adds[1].mnemonic,
+      Site.places(adds)
+    ),
+    fix = site.build:simd("reduction(+:...)", place and "the loop that holds " .. place or "the inner loop")
+      .. site.build:clause(", or build with %s", { gcc = ASSOCIATIVE }),
+    results = "rounding changes",
+    cycles = site:cycles_with(saved, "free"),
+  }
 end
 
 ---@type cqa.Hint[]
@@ -170,6 +196,9 @@ void f(int n, double *sum, const double *x) {
     },
     check = function(site)
       local cause = site.counts.scalar_float > 0 and site.counts.x87 == 0 and site.cause
+      if cause == "inner-sum" then
+        return advise_on_inner_sum(site)
+      end
       local waits = site.estimate.bound == "recurrence"
         and (cause == "indirection" or cause == "stride" or cause == "unknown-stride")
       local carried = (cause == "reduction" or waits)
@@ -182,8 +211,7 @@ void f(int n, double *sum, const double *x) {
       local chain = operations_of(site, carried)
       local first = chain[1]
       local name, operator = Site.name_in(first, first.operands[1].register), operator_of(carried, first)
-      local flags = OPERATORS[carried.class] and "-fassociative-math -fno-signed-zeros -fno-trapping-math"
-        or "-ffast-math"
+      local flags = OPERATORS[carried.class] and ASSOCIATIVE or "-ffast-math"
       return {
         why = ("%s %s one chain through %s (%s)"):format(
           #chain > 1 and #chain .. " " .. first.mnemonic or "the " .. first.mnemonic,
