@@ -18,6 +18,33 @@ local function by_group(loops)
   return groups
 end
 
+--- The groups that the other side lacks, by their function's name; false where several have it.
+---@param own table<string, diff.Loop[]>
+---@param other table<string, diff.Loop[]>
+---@return table<string, string|false>
+local function strays(own, other)
+  local found = {}
+  for group, loops in pairs(own) do
+    local func = not other[group] and loops[1].func
+    if func then
+      found[func] = found[func] == nil and group
+    end
+  end
+  return found
+end
+
+--- A function that moved to another file, or whose file was renamed, is still the same.
+---@param old table<string, diff.Loop[]>
+---@param new table<string, diff.Loop[]> its groups take their old names
+local function follow_moves(old, new)
+  local gone = strays(old, new)
+  for func, group in pairs(strays(new, old)) do
+    if group and gone[func] then
+      new[gone[func]], new[group] = new[group], nil
+    end
+  end
+end
+
 --- Aligns two lists in order, so that partners lie alike from the start or from the end of their group.
 ---@param old diff.Loop[]
 ---@param new diff.Loop[]
@@ -53,8 +80,11 @@ end
 ---@return { before: diff.Loop?, after: diff.Loop? }[]
 return function(before, after)
   local old, new, names, matches = by_group(before), by_group(after), {}, {}
-  for _, loop in ipairs(table.move(after, 1, #after, #before + 1, table.move(before, 1, #before, 1, {}))) do
-    names[loop.group] = true
+  follow_moves(old, new)
+  for _, groups in ipairs({ old, new }) do
+    for name in pairs(groups) do
+      names[name] = true
+    end
   end
   for _, name in ipairs(bina.keys(names)) do
     align(old[name] or {}, new[name] or {}, matches)

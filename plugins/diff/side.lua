@@ -15,6 +15,7 @@ local ADVISERS = { "profile", "memprof", "numa" }
 --- The binary loops of one loop statement, wherever they were inlined.
 ---@class diff.Loop
 ---@field group string its file and source function; only loops of one group can match
+---@field func string? the source function alone
 ---@field position integer its line, or without lines its number
 ---@field main bina.Loop
 ---@field copies bina.Loop[]
@@ -117,6 +118,7 @@ local function add_loops(ctx, self, functions, by_id)
       if ctx:selects(loop) then
         if not by_place[key] then
           by_place[key] = { group = group, position = position, main = loop, copies = {}, findings = {} }
+          by_place[key].func = loop.source_function
           table.insert(self.loops, by_place[key])
         end
         by_id[loop.id] = by_place[key]

@@ -92,4 +92,10 @@ describe("diff", function()
     assert.equal(1, support.cli({ "-m", "diff", "--fail-on", "slower", folder .. "/2", folder .. "/1" }).status)
     assert.matches("holds one run", support.cli({ "-m", "diff", folder .. "/1" }).err)
   end)
+
+  it("follows the functions of a file that was renamed", function()
+    local renamed = support.write("second_try.c", "\n\n" .. support.read("test/fixtures/nests.c"))
+    local counts = support.json({ "-m", "diff", support.build("nests.c"), support.build(renamed) }).counts
+    assert.same({ 0, 0, true }, { counts.new, counts.gone, counts.same > 5 })
+  end)
 end)
