@@ -137,6 +137,7 @@ local function run(ctx)
     cpu_seconds = sampled.cpu_seconds,
     verdict = summary(ctx, sampled, loops, findings),
     notes = notes_on(sampled, not has_nodes and touch or nil),
+    too_short = sampled.too_short,
     partial = sampled.partial or traced.partial,
   }
   for key, value in pairs(fields) do

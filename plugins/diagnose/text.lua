@@ -177,6 +177,9 @@ function text.show(ctx, records)
   for _, note in ipairs(records.notes) do
     say_wrapped(ctx, "Note: " .. note .. ".")
   end
+  if records.too_short then
+    return
+  end
   local folder = folder_of(ctx)
   ctx:say(
     "%sAll details: bina -m diagnose -v %s",

@@ -36,11 +36,16 @@ end
 ---@return string[]
 local function notes_on(recordings, tally)
   local notes, lost, signal, count, unseen = {}, 0, nil, tally.count, -tally.weight / 1e9
+  local status
   for _, recording in ipairs(recordings) do
+    status = recording.status ~= 0 and recording.status or status
     unseen = unseen + (recording.seconds or 0) - recording.in_probes / 1e9
     lost, signal = lost + recording.lost, signal or recording.signal
   end
-  notes[#notes + 1] = count < FEWEST_SAMPLES and "the run was too short to sample; give it a larger input" or nil
+  if count < FEWEST_SAMPLES then
+    local cause = status and not signal and ": the program ended with status " .. status
+    notes[1] = "the run was too short to sample" .. (cause or "; give it a larger input")
+  end
   notes[#notes + 1] = signal and ("the profile is partial: signal %d ended the program"):format(signal) or nil
   notes[#notes + 1] = lost > count / 100 and ("%d samples were lost; lower --frequency"):format(lost) or nil
   if count >= FEWEST_SAMPLES and unseen > math.max(0.1, 0.2 * tally.weight / 1e9) then

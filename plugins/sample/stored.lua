@@ -16,6 +16,7 @@ local FORMAT = 1
 ---@field stacks integer[][]
 ---@field event string? what perf counted, if it was not time
 ---@field rank integer?
+---@field status integer?
 ---@field seconds number? of wall time
 ---@field signal integer? the one that ended the program
 ---@field open (fun(path: string): bina.Binary?)?
@@ -50,6 +51,7 @@ function stored.load(part, name)
     bina.fail("%s is not in a format that this bina knows; a newer one may", part:file(name .. ".json"))
   end
   recording.rank, recording.seconds = part.rank, part.seconds
+  recording.status = part.status
   recording.signal = part.status and part.status > 128 and part.status - 128 or nil
   recording.open = function(path)
     return part:has_copy(path) and part:open(path) or nil

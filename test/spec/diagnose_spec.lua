@@ -66,6 +66,11 @@ describe("diagnose", function()
     local result, records = diagnose("true", "true")
     assert.equal(0, result.status)
     assert.matches("too briefly", records.verdict)
+    assert.matches("larger input.\n$", result.err)
+  end)
+
+  it("blames a failure, and not the input, for a run that ends at once", function()
+    assert.matches("ended with status 1%.\n$", diagnose("false", "false").err)
   end)
 end)
 
