@@ -1,5 +1,5 @@
 -- Every module that reads a file, through each interface, in wall time over that of `objdump -d`.
--- Arguments narrow it: modules by name, and binaries by path. By default, on a small program and on gcc's cc1plus.
+-- Arguments narrow it: modules by name, and binaries by path. By default gzip, perl and gcc's cc1plus.
 local bench = require("test.support.bench")
 local support = require("test.support")
 
@@ -49,15 +49,18 @@ local function one_function(path)
 end
 
 local cc1plus = support.output("gcc -print-prog-name=cc1plus"):match("[^\n]+")
-for _, path in ipairs(paths[1] and paths or { bina.sys.which("gzip"), cc1plus }) do
-  local runs = bina.sys.stat(path).size < 5e6 and 5 or 1
-  local objdump = bench.time("objdump -d " .. support.quote(path), runs)
+for _, path in ipairs(paths[1] and paths or { bina.sys.which("gzip"), bina.sys.which("perl"), cc1plus }) do
+  local size = bina.sys.stat(path).size
+  local runs, is_huge = size < 1e6 and 5 or 1, size > 2e7
+  local objdump = bench.time("objdump -d " .. support.quote(path), is_huge and 1 or 5)
   print(("\n%s, over the %.3f s of objdump -d"):format(bina.sys.basename(path), objdump))
   bench.row("", COLUMNS)
   for _, module in ipairs(wanted) do
-    bench.row(module, COLUMNS, row_of(module, path, objdump, runs))
+    if module ~= "diff" or not is_huge or wanted ~= MODULES then -- which takes minutes there
+      bench.row(module, COLUMNS, row_of(module, path, objdump, runs))
+    end
   end
-  if runs == 1 then
+  if is_huge then
     one_function(path)
   end
 end
