@@ -67,7 +67,4 @@ value value_add(algebra *self, value a, value b, int64_t factor);
 
 static inline bool value_equal(value a, value b) { return a.sum == b.sum && a.constant == b.constant; }
 
-/* The symbol of a value that value_of_symbol gave. */
-static inline uint32_t symbol_in(const algebra *self, value alone) { return self->sums.at[alone.sum].terms[0].symbol; }
-
 #endif

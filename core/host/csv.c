@@ -1,4 +1,5 @@
 #include "csv.h"
+#include "plain.h"
 
 #include <bina/text.h>
 #include <errno.h>
@@ -9,11 +10,7 @@ typedef struct row_header {
     size_t size, cells;
 } row_header;
 
-static void add_text(buffer *b, const char *text, size_t size) {
-    bool quoted = memchr(text, ',', size) || memchr(text, '"', size) || memchr(text, '\n', size);
-    if (quoted) buffer_add_char(b, '"');
-    /* A spreadsheet would run such a cell as a formula. */
-    if (size && text[0] && strchr("=+-@\t", text[0])) buffer_add_char(b, '\'');
+static void add_escaped(buffer *b, const char *text, size_t size) {
     size_t line = b->size;
     for (size_t i = 0; i < size; i++) {
         if (text[i] == '"') buffer_add_char(b, '"');
@@ -22,12 +19,25 @@ static void add_text(buffer *b, const char *text, size_t size) {
         bina_clean_text(b->bytes + line, b->size - line - (text[i] == '\n'));
         line = b->size;
     }
+}
+
+static void add_text(buffer *b, const char *text, size_t size) {
+    bool plain = is_plain(text, size);
+    bool quoted = memchr(text, ',', size) || (!plain && (memchr(text, '"', size) || memchr(text, '\n', size)));
+    if (quoted) buffer_add_char(b, '"');
+    /* A spreadsheet would run such a cell as a formula. */
+    if (size && text[0] && strchr("=+-@\t", text[0])) buffer_add_char(b, '\'');
+    if (plain) {
+        buffer_add(b, text, size);
+    } else {
+        add_escaped(b, text, size);
+    }
     if (quoted) buffer_add_char(b, '"');
 }
 
 static csv_column *find_column(csv *c, const char *name) {
     for (size_t i = 0; i < c->count; i++) {
-        size_t index = (c->next + i) % c->count;
+        size_t index = c->next + i < c->count ? c->next + i : c->next + i - c->count;
         if (strcmp(c->columns[index].name, name) != 0) continue;
         c->next = index + 1;
         return &c->columns[index];

@@ -1,4 +1,5 @@
 #include "record.h"
+#include "plain.h"
 
 #include <bina/text.h>
 #include <math.h>
@@ -10,7 +11,9 @@ enum { LONGEST_ESCAPE = 6, LONGEST_NUMBER = 32 };
 void json_add_string(buffer *b, const char *text, size_t size) {
     char *start = buffer_room(b, LONGEST_ESCAPE * size + 2), *out = start;
     *out++ = '"';
-    for (size_t i = 0; i < size;) {
+    size_t i = size && is_plain(text, size) ? size : 0;
+    if (i) out = mempcpy(out, text, size);
+    while (i < size) {
         unsigned char c = (unsigned char)text[i];
         size_t length = c < 0x80 ? 1 : bina_utf8_length(text + i, size - i);
         if (c == '"' || c == '\\') *out++ = '\\';
