@@ -154,7 +154,7 @@ typedef struct profiler {
     reuse reuse;
     map distances; /* from a region and a distance to a count */
     map values;
-    uint64_t instructions, until_sample;
+    uint64_t until_sample;
     /* sharing.c and clocks.c */
     LIST(own_page *) touched;
     vector_clock clock;
