@@ -120,8 +120,12 @@ static uint32_t place_ids(void *data, uint32_t count) {
     const order *o = data;
     object *const *owners = o->self->run->owners;
     const uint32_t total = LENGTH(o->self->run->owners), units = (count + UNIT_IDS - 1) / UNIT_IDS;
+    /* Programs have a part of their own, or a new build could push a large library out of its cached place. */
+    const uint32_t for_programs = total / 8, low = o->self->public.main ? 0 : for_programs;
+    const uint32_t room = (o->self->public.main ? for_programs : total) - low;
+    const uint64_t start = low + (units < room ? o->key % (room - units) : 0);
     for (uint32_t step = 0; step < total; step++) {
-        uint32_t first = (uint32_t)((o->key + step) % total), free_units = 0;
+        uint32_t first = (uint32_t)((start + step) % total), free_units = 0;
         while (free_units < units && first + free_units < total && !owners[first + free_units]) free_units++;
         if (free_units == units) return first * UNIT_IDS;
     }
