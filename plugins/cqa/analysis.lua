@@ -35,7 +35,7 @@ end
 ---@return table<string, number>
 local function all_rounded(numbers)
   for key, value in pairs(numbers) do
-    numbers[key] = (value * 1000 + 0.5) // 1 / 1000
+    numbers[key] = rounded(value)
   end
   return numbers
 end

@@ -57,8 +57,7 @@ static void bound_ports(const engine *e, estimate *out) {
     }
 }
 
-/* A divide starts through a pipe that other uops use too. The divider idles if one of them has it when it comes free.
- */
+/* A divide starts through a pipe that other uops use too. The divider idles if one has it when it comes free. */
 static double divider_conflicts(const engine *e) {
     uint32_t pipes = 0;
     int divides = 0, others = 0;
@@ -74,7 +73,7 @@ static double divider_conflicts(const engine *e) {
     return fmin(others * e->core.divider_conflicts / 100.0, divides * MOST_DIVIDER_IDLING);
 }
 
-/* Haswell and Zen 3 save the upper halves of the registers when SSE code follows 256-bit code, and restore them later.
+/* Haswell and Zen 3 save the registers' upper halves when SSE code follows 256-bit code, and restore them after it.
  */
 static int count_transitions(const engine *e) {
     enum { CLEAN, DIRTY, SAVED } state = CLEAN;

@@ -56,10 +56,10 @@ typedef struct scheduler {
     X(vector_bits) X(issue_width) X(retire_width) X(rob) X(load_buffer) X(store_buffer) X(vector_registers)            \
     X(general_registers) X(issue_delay) X(binds_ports) X(in_order) X(predecode_bytes) X(predecode_width) X(lcp_stall)  \
     X(decoders) X(last_decoder_fuses) X(microcode_stall) X(uop_cache) X(uop_cache_width) X(uop_cache_block)            \
-    X(uop_cache_block_uops) X(fetches_by_line) X(loop_buffer) X(jcc_erratum) X(macro_ops) X(complex_address)           \
-    X(bypass) X(renames_memory) X(forwarding_stall) X(store_chunk) X(stores_per_cycle) X(pointer_chase)                       \
-    X(joins_split_stores) X(dealt_integer) X(dealt_vector) X(bank_conflicts) X(sse_transition) X(uop_cache_pipes) \
-    X(open_lines) X(adder_conflicts) X(divider_conflicts) X(store_conflicts) X(fma_conflicts)
+    X(uop_cache_block_uops) X(fetches_by_line) X(loop_buffer) X(jcc_erratum) X(macro_ops) X(complex_address) X(bypass) \
+    X(renames_memory) X(forwarding_stall) X(store_chunk) X(stores_per_cycle) X(pointer_chase) X(joins_split_stores)    \
+    X(dealt_integer) X(dealt_vector) X(bank_conflicts) X(sse_transition) X(uop_cache_pipes) X(open_lines)              \
+    X(adder_conflicts) X(divider_conflicts) X(store_conflicts) X(fma_conflicts) X(narrow_complex)
 /* clang-format on */
 
 typedef struct core {

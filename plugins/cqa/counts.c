@@ -89,7 +89,6 @@ void count_body(const engine *e, double w, counts *c) {
         if (s->slots > s->decoded && step_loads(s)) c->unlaminated += w;
         if (s->decoded > 4) c->microcoded += w;
         if (s->stalls && s->distance <= 1) c->stalls += w;
-
         c->split_loads += w * s->load.split;
     }
 }

@@ -2,8 +2,10 @@
 #include "engine.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { ERRATUM_BLOCK = 32, MICROCODE_ABOVE = 4, MAX_DECODERS = 16, CROWDED_LINE_CYCLES = 3 };
+enum { RSP = 4, POP_RSP_UOPS = 3 };
 
 static int ceiling(int count, int width) { return (count + width - 1) / width; }
 
@@ -50,13 +52,22 @@ typedef struct decoders {
     int used, limit, cycles;
 } decoders;
 
+/* Intel's decoders are dealt their work by the opcode alone, and that of `pop r12` is that of `pop rsp`. */
+static int apparent_uops(const core *c, const step *s) {
+    const bina_operand *first = s->op.operands;
+    bool is_pop = s->op.class_ == BINA_CLASS_STACK && !strcmp(s->name, "pop") && first->kind == BINA_REGISTER;
+    return !c->macro_ops && is_pop && first->reg % 8 == RSP ? POP_RSP_UOPS : s->decoded;
+}
+
 static void decode(const core *c, const step *s, decoders *d) {
     bool fusible = s->cost->traits & (FUSES | FUSES_ARITHMETIC | FUSES_COUNT);
-    bool complex = s->decoded > (c->macro_ops ? 2 : 1) || s->cost->traits & COMPLEX_DECODER;
+    int uops = apparent_uops(c, s);
+    bool complex = uops > (c->macro_ops ? 2 : 1) || s->cost->traits & COMPLEX_DECODER;
     if (complex || d->used >= d->limit || (fusible && !c->last_decoder_fuses && d->used == c->decoders - 1))
         *d = (decoders){0, c->decoders, d->cycles + 1};
     d->used++;
-    if (s->decoded > 2) d->limit = c->decoders - (s->decoded - 2);
+    if (uops > 2) d->limit = c->decoders - (uops - 2);
+    if (complex && c->narrow_complex) d->limit = uops > 2 ? 0 : c->decoders - 1;
     if (s->decoded > MICROCODE_ABOVE) {
         d->cycles += c->microcode_stall / 2 + ceiling(s->decoded - MICROCODE_ABOVE, MICROCODE_ABOVE);
         d->limit = 0;

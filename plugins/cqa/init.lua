@@ -82,6 +82,7 @@ local function report_loops(ctx, analyst, wanted)
   if ran then
     return report_ran(ctx, analyst, wanted, ran)
   end
+  collectgarbage("generational") -- what a loop leaves dies young, and the model's tables never do
   for loop in ctx:loops() do
     if analysis.covers(loop) then
       report_loop(ctx, analyst:loop(loop, ctx.options.verbose), wanted)

@@ -66,7 +66,6 @@ static void push_estimate(const engine *e, const estimate *result) {
     lua_State *L = e->core.lua;
     lua_createtable(L, 0, 12);
     set_number(L, "cycles", result->cycles);
-
     if (e->core.in_order) set_number(L, "groups", result->groups);
     set_text(L, "bound", bound_names[result->bound]);
     set_integer(L, "busiest", result->busiest);

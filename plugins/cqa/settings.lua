@@ -36,6 +36,7 @@ for _, row in ipairs({
   { "lcp-stall", 0, 32, 0 },
   { "decoders", 1, 16, 4 },
   { "last-decoder-fuses", 0, 1, 1 },
+  { "narrow-complex", 0, 1, 0 },
   { "microcode-stall", 0, 32, 0 },
   { "uop-cache", 0, 65536, 0 },
   { "uop-cache-width", 1, 32, 6 },

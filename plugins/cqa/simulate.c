@@ -25,7 +25,6 @@ typedef struct run {
     float *starts;     /* of each node in each iteration */
     uint64_t *busy;    /* a row of bits for each port, one bit a cycle */
     uint32_t *started; /* for each cycle, the ports on which a uop left its scheduler */
-
     size_t words;
     window windows[WINDOW_COUNT];
     station stations[MAX_SCHEDULERS];
@@ -110,8 +109,7 @@ static int bound_port(run *r, uint32_t ports, bool is_load) {
     return r->used % 2 && r->known[next] - r->known[best] < FAR_BEHIND ? next : best;
 }
 
-/* Zen's schedulers each serve only some of the ports, and dispatch deals many uops among them with no regard to load.
- */
+/* Each of Zen's schedulers serves some of the ports, and dispatch deals many uops among them, blind to their load. */
 static uint32_t dealt_ports(run *r, uint32_t ports, bool vector) {
     const core *c = &r->engine->core;
     r->seed = r->seed * 1664525 + 1013904223;

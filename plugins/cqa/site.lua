@@ -1,5 +1,6 @@
 -- What a hint may ask about a loop. A fact is worked out when it is first asked for.
 local Build = require("cqa.build")
+local cause_of = require("cqa.cause")
 
 ---@class cqa.Site
 ---@field estimate cqa.Estimate
@@ -21,14 +22,13 @@ local Build = require("cqa.build")
 ---@field misorder false|{ outer: bina.Loop, level: integer, streams: bina.Stream[] }
 ---@field reloads bina.Instruction[] loads of a value that the loop has loaded before
 ---@field inner_sums bina.Instruction[] the scalar adds of a long sum of vector products, within one iteration
----@field cause string why it is scalar: see `facts.cause`
+---@field cause string why it is scalar: see cause.lua
 local Site = {}
 
 ---@type table<string, fun(site: cqa.Site): any>
-local facts = {}
+local facts = { cause = cause_of }
 
 local LINE, FEWEST_TRIPS, RARE = 64, 8, 0.01
-local MOST_CHECKS = 8 -- for overlap, that every compiler is willing to make
 
 ---@param key string
 ---@return any
@@ -143,20 +143,22 @@ end
 
 -- Without recorded flags, the sign is a counter that lives in the frame of a loop that has registers to spare.
 function facts.unoptimized(site)
+  local counts = site.counts
   if site.build.level then
     return site.build.level == "0"
-  elseif site.counts.stack_stores == 0 or site.counts.stack_loads < 2 then
+  elseif counts.stack_stores == 0 or counts.stack_loads < 2 then
+    return false
+  elseif counts.stack_loads + counts.stack_stores < counts.instructions / 4 then
     return false
   end
-  local counters = those(list(site.loop:inductions()), function(counter)
-    return not counter.register
-  end)
-  for insn in counters[1] and site.loop.func:instructions({ mnemonic = "push" }) or bina.each({}) do
+  for insn in site.loop.func:instructions({ mnemonic = "push" }) do
     if (insn.operands[1].register or ""):find("^r1") then
       return false
     end
   end
-  return counters[1] ~= nil and site.counts.stack_loads + site.counts.stack_stores >= site.counts.instructions / 4
+  return those(list(site.loop:inductions()), function(counter)
+    return not counter.register
+  end)[1] ~= nil
 end
 
 ---How many bytes of each stride a stream touches.
@@ -291,66 +293,6 @@ function Site:overlap_checks()
   return checks
 end
 
-local NO_VECTOR_FORM = { bits = true, string = true, stack = true, crypto = true, system = true, fence = true }
-
----Only AVX-512 converts vectors of 64-bit integers.
----@param insn bina.Instruction
----@return boolean
-local function converts_long(insn)
-  local operands = insn.operands
-  local integer = insn.mnemonic:find("si2") and operands[#operands] or insn.mnemonic:find("2u?si$") and operands[1]
-  return integer and integer.size == 8 or false
-end
-
----@param site cqa.Site
----@return boolean
-local function lacks_vector_form(site)
-  return site.counts.atomics + site.counts.x87 > 0
-    or those(site.instructions, function(insn)
-        local class = insn.class
-        local wide_product = class == "mul" and not insn.simd and (insn.element_size == 8 or #insn.writes > 7)
-        return NO_VECTOR_FORM[class]
-          or wide_product
-          or class == "div" and not insn.float
-          or class == "convert" and converts_long(insn)
-      end)[1]
-      ~= nil
-end
-
----@param site cqa.Site
----@return string?
-local function access_cause(site)
-  local cause = nil
-  for _, stream in ipairs(site.arrays) do
-    if stream.stride == "indirect" or stream.stride == "irregular" then
-      return "indirection"
-    end
-    cause = stream.stride == "symbolic" and "unknown-stride" or cause or not Site.is_dense(stream) and "stride" or nil
-  end
-  return cause
-end
-
----Whether an element that one iteration loads serves the next too. A compiler that keeps it so, past the stores, knows
----that they do not touch it.
----@param site cqa.Site
----@return boolean
-local function keeps_elements(site)
-  for link in site.loop:dependences() do
-    local from, to = link.from, link.to
-    if link.distance > 0 and link.register and from.class == "move" and from.loads and from.simd and to.float then
-      return true
-    end
-  end
-  return false
-end
-
----@param site cqa.Site
----@return boolean
-local function fears_overlap(site)
-  return not site.build.fortran
-    and (site.reloads[1] ~= nil or site:overlap_checks() > MOST_CHECKS and not keeps_elements(site))
-end
-
 -- What is left of a short inner loop that the compiler vectorized and unrolled, but had to add up in order.
 function facts.inner_sums(site)
   if site.counts.packed_float == 0 or site.counts.scalar_float < FEWEST_TRIPS - 1 then
@@ -366,38 +308,6 @@ function facts.inner_sums(site)
     end
   end
   return deepest >= FEWEST_TRIPS - 1 and adds or {}
-end
-
--- The first thing that stands in the way of vector code, from the hardest to mend to the easiest.
-function facts.cause(site)
-  local traffic = site.estimate.traffic
-  if site.vector then
-    return "vector"
-  elseif site.calling then
-    return "call"
-  elseif traffic.read + traffic.updated + traffic.written + traffic.indirect == 0 or site.short then
-    return "no-arrays"
-  elseif site:carried(function(carried)
-    return carried.kind == "recurrence"
-  end) then
-    return "recurrence"
-  elseif not site.shape.countable then
-    return "early-exit"
-  end
-  return site.misorder and "loop-order"
-    or access_cause(site)
-    or lacks_vector_form(site) and "instruction"
-    or #site.shape.data_branches + #site.shape.counted_branches > 0 and "branch"
-    or not site.shape.single_exit and "early-exit"
-    or site:carried(function(carried)
-      return carried.memory
-    end) and "accumulator"
-    or site:carried(function(carried)
-      return carried.float
-    end) and "reduction"
-    or site.inner_sums[1] and "inner-sum"
-    or fears_overlap(site) and "alias"
-    or "flags"
 end
 
 ---The cycles after the same change to each of some instructions.

@@ -4,6 +4,9 @@ local bench = require("test.support.bench")
 local memory = require("calibrate.memory")
 local support = require("test.support")
 
+-- No call takes a loop's place, and its code fixes its iterations.
+local PLAIN_LOOPS = "-fno-tree-loop-distribute-patterns -fno-unroll-loops"
+
 local path = support.path("host.cpu")
 support.output({ support.bina, "-m", "calibrate", "-o", path })
 local model = require("cqa.uarch").load(path)
@@ -17,10 +20,7 @@ for _, level in ipairs({ "L2", "L3", "RAM" }) do
   -- Not the size that calibrate used.
   local bytes, sum, loops = sets[level:lower()] * 3 // 4, 0, 0
   for _, target in ipairs({ "-O2 -fno-tree-vectorize -fno-openmp-simd", "-O3 -march=native" }) do
-    local flags = ("-fopenmp-simd %s -fno-tree-loop-distribute-patterns -w -shared -fPIC -DBYTES=%d"):format(
-      target,
-      bytes
-    )
+    local flags = ("-fopenmp-simd %s %s -w -shared -fPIC -DBYTES=%d"):format(target, PLAIN_LOOPS, bytes)
     local binary <close> = bina.open(support.build(bina.sys.realpath("test/bench/cycles/streams.c"), flags))
     for func in binary:functions({ named = true }) do
       local loop = func:loops({ depth = 2 })()

@@ -132,6 +132,17 @@ describe("the cycle model", function()
     assert.is_true(block_cycles("skylake", "add bx, 1000; nop").cycles > 3)
   end)
 
+  it("leaves decoders idle beside a complex instruction, which `pop r12` passes for", function()
+    assert.equal(
+      3,
+      block_cycles("haswell", "mov esi, 16; pop rbx; pop rbp; mov eax, esi; pop r12; pop r13; pop r14").cycles
+    )
+    assert.equal(
+      2.5,
+      block_cycles("haswell", "mov esi, 16; pop rbx; pop rbp; mov eax, esi; pop r15; pop r13; pop r14").cycles
+    )
+  end)
+
   it("meets the JCC erratum only where a jump lies on a boundary", function()
     local body = times(6, "lea rax, [rbx + 1]")
     assert.is_nil(estimate("skylake", body).main.erratum)

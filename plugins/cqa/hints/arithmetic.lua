@@ -2,6 +2,7 @@
 local Site = require("cqa.site")
 
 local LAST_BIT = "the last bit may change"
+local RECIPROCAL = { gcc = "-freciprocal-math", intel = "-no-prec-div" }
 
 ---@param site cqa.Site
 ---@param test fun(insn: bina.Instruction): any
@@ -19,11 +20,17 @@ local function multiply_for(insn)
   return insn.float and ("vmulpd R,R,R"):gsub("R", register) or "mul r64"
 end
 
+---@param insn bina.Instruction
+---@return string
+local function source_line(insn)
+  return insn.file and (bina.source.lines(insn.file) or {})[insn.line] or ""
+end
+
 ---@param site cqa.Site
 ---@param insn bina.Instruction
 ---@return string? the divisor's name in the source
 local function divisor_name(site, insn)
-  local line = insn.file and (bina.source.lines(insn.file) or {})[insn.line] or ""
+  local line = source_line(insn)
   local _, slashes = line:gsub("//.*", ""):gsub("/", "")
   local written = slashes == 1 and line:match("/=?%s*([%a_][%w_]*)%s*[^%w_%s%[(.-]")
   return written or site.name_in(insn, assert(insn.divisor).register)
@@ -35,7 +42,7 @@ end
 local function float_literals(instructions)
   local literals, seen = {}, {}
   for _, insn in ipairs(instructions) do
-    local line = insn.file and (bina.source.lines(insn.file) or {})[insn.line] or ""
+    local line = source_line(insn)
     for number in (" " .. line):gmatch("%f[%w_.](%d*%.%d*[%w+-]*)") do
       number = number:match("^[%d.]+[eE][+-]?%d+%a?") or number:match("^[%d.]+%a?")
       if number:find("%d") and not number:find("%a$") and not seen[number] then
@@ -94,7 +101,7 @@ void f(int n, double *restrict y, const double *restrict x, double dx) {
         return nil
       end
       local first, name = found[1], divisor_name(site, found[1])
-      local flag = site.build:clause(", or build with %s", { gcc = "-freciprocal-math", intel = "-no-prec-div" })
+      local flag = site.build:clause(", or build with %s", RECIPROCAL)
       return {
         why = ("%s at %s has the same divisor in every iteration"):format(first.mnemonic, Site.places(found)),
         fix = first.float
@@ -146,7 +153,7 @@ void f(int n, double *restrict x, double *restrict y, double *restrict z, const 
         and {
           why = ("the division at %s has the divisor of an earlier one"):format(Site.places(repeats)),
           fix = "compute the reciprocal once, and multiply by it"
-            .. site.build:clause(", or build with %s", { gcc = "-freciprocal-math", intel = "-no-prec-div" }),
+            .. site.build:clause(", or build with %s", RECIPROCAL),
           results = LAST_BIT,
           cycles = site:cycles_with(repeats, multiply_for),
         }
@@ -185,9 +192,8 @@ void f(int n, double *restrict y, const double *restrict a, const double *restri
     id = "invariant-code",
     level = "gain",
     title = "it repeats work whose result does not change",
-    explain = "The compiler leaves a computation in the loop if a store there might "
-      .. "change its inputs, or if it is done "
-      .. "under a condition.",
+    explain = "The compiler leaves a computation in the loop if a store there might change its inputs, or if it is "
+      .. "done under a condition.",
     example = {
       before = [[
 void f(int n, double *y, const double *k, const int *at) {

@@ -171,8 +171,9 @@ return {
     id = "libm-call",
     level = "potential",
     title = "it calls the math library",
-    explain = "A call of exp, log or sin takes 15 to 50 cycles for one element. The vector versions in glibc's libmvec "
-      .. "or Intel's SVML take about as long for a whole register. pow with a small whole exponent is a few products.",
+    explain = "A call of exp, log or sin takes 15 to 50 cycles for one element. The vector versions in glibc's "
+      .. "libmvec or Intel's SVML take about as long for a whole register. pow with a small whole exponent is a few "
+      .. "products.",
     example = {
       before = [[
 #include <math.h>

@@ -66,9 +66,8 @@ return {
     id = "loop-order",
     level = "gain",
     title = "the inner loop walks across the rows of its arrays",
-    explain = "C keeps the last index of an array together in memory, and Fortran "
-      .. "the first. An inner loop over another "
-      .. "index uses one element of each cache line that it fetches, and cannot be vectorized.",
+    explain = "C keeps the last index of an array together in memory, and Fortran the first. An inner loop over "
+      .. "another index uses one element of each cache line that it fetches, and cannot be vectorized.",
     example = {
       before = [[
 void f(int n, double (*y)[520], double (*x)[520]) {
@@ -184,8 +183,8 @@ void f(int n, double *restrict x, const double *restrict vx, double dt) {
     id = "unknown-stride",
     level = "hint",
     title = "the stride is known only at run time",
-    explain = "The compiler must make code for any stride. If it is mostly 1, a copy "
-      .. "of the loop for that case is faster.",
+    explain = "The compiler must make code for any stride. If it is mostly 1, a copy of the loop for that case is "
+      .. "faster.",
     example = {
       before = [[
 void f(int n, double *restrict y, const double *restrict x, double step) {
@@ -298,9 +297,8 @@ void f(int n, float *restrict y, const float *restrict x, const int *restrict k)
     id = "misaligned",
     level = "hint",
     title = "vector stores cross cache lines",
-    explain = "A vector access that crosses a line takes two turns at the cache. "
-      .. "Start the loop where the array that it "
-      .. "writes is aligned. bina takes each array to start on a line, as aligned_alloc(64, size) makes it.",
+    explain = "A vector access that crosses a line takes two turns at the cache. Start the loop where the array that "
+      .. "it writes is aligned. bina takes each array to start on a line, as aligned_alloc(64, size) makes it.",
     example = {
       before = [[
 void f(int n, float *restrict y, const float *restrict x) {

@@ -58,8 +58,8 @@ return {
     id = "spills",
     level = "gain",
     title = "it has more live values than registers",
-    explain = "Values that do not fit in the 16 general or 16 vector registers are "
-      .. "stored on the stack and loaded again.",
+    explain = "Values that do not fit in the 16 general or 16 vector registers are stored on the stack and loaded "
+      .. "again.",
     example = {
       before = HASHES .. "    for (int i = 0; i < n; i++) { SIX(0) SIX(6) SIX(12) SIX(18) }\n}",
       after = HASHES
@@ -102,8 +102,8 @@ return {
     id = "address-arithmetic",
     level = "hint",
     title = "integer work outweighs the floating-point work",
-    explain = "Indices that are computed with products, remainders or many offsets can take longer than the arithmetic "
-      .. "that they serve.",
+    explain = "Indices that are computed with products, remainders or many offsets can take longer than the "
+      .. "arithmetic that they serve.",
     example = {
       before = [[
 void f(int n, double *restrict y, const double *restrict x) {

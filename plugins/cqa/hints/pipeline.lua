@@ -1,7 +1,7 @@
 -- Hints about quirks of the processor's pipeline.
 local Site = require("cqa.site")
 
-local SUM_OF_THREE = [[
+local OPENING = [[
 void f(int n, long *restrict y, const long *restrict x) {
     long i = 0;
 ]]
@@ -52,8 +52,8 @@ void f(int n, volatile int *pair, long *restrict y, const int *restrict x) {
     id = "false-dependence",
     level = "gain",
     title = "an instruction waits for a value that it does not use",
-    explain = "Scalar conversions and square roots keep the rest of their destination, and on older Intel cores popcnt "
-      .. "waits for its own. Compilers mostly clear the register first; intrinsics and assembly do not.",
+    explain = "Scalar conversions and square roots keep the rest of their destination, and on older Intel cores "
+      .. "popcnt waits for its own. Compilers mostly clear the register first; intrinsics and assembly do not.",
     example = {
       before = [[
 void f(int n, double *restrict y, const double *restrict x) {
@@ -100,12 +100,12 @@ void f(int n, double *restrict y, const double *restrict x) {
     explain = "Since a microcode update, Skylake to Cascade Lake keep such code out of the uop cache, and decode it "
       .. "again in every iteration. The assembler can pad the code so that no jump does.",
     example = {
-      before = SUM_OF_THREE .. [[
+      before = OPENING .. [[
     __asm__ volatile(".p2align 5; .skip 12, 0x90\n"
                      "1: mov (%2,%0,8), %%r8; mov %%r8, 4096(%1,%0,8); inc %0; cmp %3, %0; jl 1b"
                      : "+r"(i) : "r"(y), "r"(x), "r"((long)n) : "r8", "memory");
 }]],
-      after = SUM_OF_THREE .. [[
+      after = OPENING .. [[
     __asm__ volatile(".p2align 5\n"
                      "1: mov (%2,%0,8), %%r8; mov %%r8, 4096(%1,%0,8); inc %0; cmp %3, %0; jl 1b"
                      : "+r"(i) : "r"(y), "r"(x), "r"((long)n) : "r8", "memory");
@@ -133,16 +133,15 @@ void f(int n, double *restrict y, const double *restrict x) {
     id = "length-changing-prefix",
     level = "hint",
     title = "16-bit constants stall the decoder",
-    explain = "On Intel's cores, an instruction with a 16-bit immediate stalls the "
-      .. "predecoder for 3 cycles. That matters "
-      .. "in code that does not run from the uop cache.",
+    explain = "On Intel's cores, an instruction with a 16-bit immediate stalls the predecoder for 3 cycles. That "
+      .. "matters in code that does not run from the uop cache.",
     example = {
-      before = SUM_OF_THREE .. [[
+      before = OPENING .. [[
     __asm__ volatile(".p2align 5; .skip 12, 0x90\n"
                      "1: addw $1000, (%1,%0,8); xorw $999, 2(%1,%0,8); inc %0; cmp %2, %0; jl 1b"
                      : "+r"(i) : "r"(y), "r"((long)n) : "memory");
 }]],
-      after = SUM_OF_THREE .. [[
+      after = OPENING .. [[
     __asm__ volatile(".p2align 5; .skip 12, 0x90\n"
                      "1: addw %w3, (%1,%0,8); xorw %w4, 2(%1,%0,8); inc %0; cmp %2, %0; jl 1b"
                      : "+r"(i) : "r"(y), "r"((long)n), "r"(1000), "r"(999) : "memory");
@@ -169,14 +168,14 @@ void f(int n, double *restrict y, const double *restrict x) {
     id = "unlamination",
     level = "expert",
     title = "indexed addresses take extra issue slots",
-    explain = "On Intel's cores, an AVX instruction whose memory operand has an "
-      .. "index register takes two slots, not one.",
+    explain = "On Intel's cores, an AVX instruction whose memory operand has an index register takes two slots, not "
+      .. "one.",
     example = {
-      before = SUM_OF_THREE .. [[
+      before = OPENING .. [[
     __asm__ volatile(".p2align 6\n1: vaddps (%1,%0), %%xmm8, %%xmm0; vmulps 16(%1,%0), %%xmm8, %%xmm1\n"
                      "add $32, %0; cmp %2, %0; jl 1b" : "+r"(i) : "r"(x), "r"((long)n) : "xmm0", "xmm1");
 }]],
-      after = SUM_OF_THREE .. [[
+      after = OPENING .. [[
     __asm__ volatile(".p2align 6\n1: vaddps (%0), %%xmm8, %%xmm0; vmulps 16(%0), %%xmm8, %%xmm1\n"
                      "add $32, %0; cmp %1, %0; jb 1b" : "+r"(x) : "r"(x + n / 8 + i) : "xmm0", "xmm1");
 }]],
@@ -203,8 +202,8 @@ void f(int n, double *restrict y, const double *restrict x) {
     id = "sse-avx-mix",
     level = "potential",
     title = "SSE and AVX instructions are mixed",
-    explain = "After a 256-bit instruction, an SSE one costs a switch of state on Haswell and Zen 3, and waits "
-      .. "for its destination's old value on later Intel cores.",
+    explain = "After a 256-bit instruction, an SSE one costs a switch of state on Haswell and Zen 3, and waits for "
+      .. "its destination's old value on later Intel cores.",
     example = {
       before = [[
 void f(int n) {

@@ -1,4 +1,4 @@
--- Why a loop is scalar, and what would let the compiler vectorize it. Site.cause picks one reason.
+-- Why a loop is scalar, and what would let the compiler vectorize it. cause.lua picks one reason.
 local Site = require("cqa.site")
 
 local REPORT = { gcc = "-fopt-info-vec-missed", clang = "-Rpass-analysis=loop-vectorize", intel = "-qopt-report=3" }
@@ -37,6 +37,12 @@ end
 ---@return string?
 local function level_of(site)
   return site.counts.scalar_float == 0 and (site:only_moves() and "hint" or "potential") or nil
+end
+
+---@param site cqa.Site
+---@return number the cycles with four partial results
+local function with_four_chains(site)
+  return math.max(site.estimate:what_if({ independent = true }), site.cycles / 4)
 end
 
 ---@param carried cqa.Carried
@@ -89,9 +95,9 @@ return {
     id = "not-vectorized",
     level = "gain",
     title = "the loop is scalar, and nothing in it stands in the way of vectors",
-    explain = "The loop counts its iterations, walks its arrays in order and carries "
-      .. "no value from one iteration to the next. gcc vectorizes such loops at -O3. At -O2 it does few, and from "
-      .. "version 15 on those whose arrays cannot overlap.",
+    explain = "The loop counts its iterations, walks its arrays in order and carries no value from one iteration to "
+      .. "the next. gcc vectorizes such loops at -O3. At -O2 it does few, and from version 15 on those whose arrays "
+      .. "cannot overlap.",
     example = {
       before = [[
 void f(int n, float *restrict y, const float *restrict x) {
@@ -227,8 +233,7 @@ void f(int n, double *sum, const double *x) {
               :gsub("%-O3 ", site.build:vectorizes() and "" or "%0")
           ),
         results = OPERATORS[carried.class] and "rounding changes" or "a NaN may be treated differently",
-        cycles = cause == "reduction" and site:cycles_vectorized()
-          or math.max(site.estimate:what_if({ independent = true }), site.cycles / 4),
+        cycles = cause == "reduction" and site:cycles_vectorized() or with_four_chains(site),
         data = name,
       }
     end,
@@ -276,7 +281,7 @@ void f(int n, vector *sum, const vector *x) {
         ),
         fix = "keep four partial results and join them after the loop" .. (pragma or flags or ""),
         results = "rounding changes",
-        cycles = math.max(site.estimate:what_if({ independent = true }), site.cycles / 4),
+        cycles = with_four_chains(site),
       }
     end,
   },
