@@ -74,7 +74,7 @@ return function(ctx, index, program)
   local priorities, candidates, chosen = measured(ctx, index), {}, {}
   local asked = ctx.options.all and math.maxinteger or ctx.options.max_instructions
   local budget = asked or MOST_INSTRUCTIONS
-  local idle_budget = not asked and not ctx.selection:narrows() and next(priorities) and MOST_IDLE or budget
+  local idle_budget = not asked and not ctx.selection:narrows() and index.runs[1] and MOST_IDLE or budget
   if program then
     add_program(ctx, program, priorities)
   end
