@@ -54,6 +54,11 @@ static void visit(walk *self, uint32_t at, const bina_operand *place, index_vec 
     }
 }
 
+/* Past this, a function's slices look only nearby and follow no wide merges, so that its time stays linear. */
+static bool is_spent(const walk *self) {
+    return self->steps > BASE_BUDGET + (uint64_t)STEPS_PER_NODE * self->nodes.count;
+}
+
 /* Nearest first. */
 static definitions definitions_of(walk *self, uint32_t at, const bina_operand *place) {
     definitions found = {};
@@ -63,7 +68,7 @@ static definitions definitions_of(walk *self, uint32_t at, const bina_operand *p
     PUSH(self->memory, *queue, at);
     for (uint32_t next = 0; next < queue->count; next++) {
         const node *here = &self->nodes.at[queue->at[next]];
-        bool spent = next > MAX_DEFINITIONS && self->steps > BASE_BUDGET + (uint64_t)STEPS_PER_NODE * self->nodes.count;
+        bool spent = next > MAX_DEFINITIONS && is_spent(self);
         found.incomplete |= spent || here->flags & NODE_ROOT;
         if (spent) break;
         visit(self, here->previous, place, queue, &found);
@@ -165,6 +170,7 @@ static void evaluate(walk *self, uint32_t at, const bina_operand *place, reach l
         if (!spilled || place->size < 4) return;
     }
     definitions sources = definitions_of(self, at, place);
+    if (sources.count > 2 && is_spent(self)) sources = (definitions){.incomplete = true};
     found->incomplete |= sources.incomplete;
     for (unsigned i = 0; i < sources.count; i++) {
         arch_effect effect = effect_at(self, sources.at[i]);

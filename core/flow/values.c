@@ -183,20 +183,27 @@ static void learn_from_exit(const machine *self, const bina_edge *edge, value *s
     if (!(moving & BINA_REG(equal.a))) state[equal.b] = state[equal.a];
 }
 
-/* Merges the states on a block's back edges, or on its others, into `into`. False if there are none. */
+/* Merges the states on a block's back edges, or on its others, into `into`. False if there are none. Computed gotos
+ * make millions of edges, so past the first few a value that differs already takes in no more. */
 static bool merge_edges(machine *self, bool back, value *into) {
     const bina_block *block = &self->cfg->blocks[self->block];
     const uint32_t *positions = self->out->positions;
+    enum { EXACT_EDGES = 16 };
     bool any = false;
-    for (uint32_t i = 0; i < block->in_count; i++) {
+    location_set merged = 0;
+    for (uint32_t i = 0, seen = 0; i < block->in_count; i++) {
         const bina_edge *edge = &self->cfg->edges[self->cfg->incoming[block->first_in + i]];
         if (edge->back != back || (!back && positions[edge->from] >= positions[self->block])) continue;
         value other[MAX_LOCATIONS], *arriving = any ? other : into;
         memcpy(arriving, state_after(self, edge->from), self->locations * sizeof(value));
         learn_from_exit(self, edge, arriving);
-        for (uint32_t at = 0; any && at < self->locations; at++)
-            if (!value_equal(into[at], other[at]) && at != self->isa->stack_pointer)
-                into[at] = make(self, SYMBOL_MERGE, self->block, into[at], other[at]);
+        const location_set left_alone =
+            (location_set)1 << self->isa->stack_pointer | (seen++ < EXACT_EDGES ? 0 : merged);
+        for (uint32_t at = 0; any && at < self->locations; at++) {
+            if (left_alone >> at & 1 || value_equal(into[at], other[at])) continue;
+            into[at] = make(self, SYMBOL_MERGE, self->block, into[at], other[at]);
+            merged |= (location_set)1 << at;
+        }
         any = true;
     }
     return any;

@@ -146,6 +146,11 @@ describe("a huge function", function()
     assert.equal(8, loop:streams()().stride)
   end)
 
+  it("in which 5,000 paths meet keeps the stride that they share, and no other", function()
+    local loop = bina.open(generated.wide_merge(5000)):func("f"):loops()()
+    assert.same({ 8, "irregular" }, support.list(loop:streams(), "stride"))
+  end)
+
   it("with loops nested 1,000 deep is too", function()
     local fn = bina.open(generated.deep_nest(1000)):func("f")
     local loop = fn:loops({ innermost = true })()

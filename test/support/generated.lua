@@ -16,6 +16,16 @@ function generated.many_blocks(count)
   return assemble("blocks" .. count, "top:\n" .. diamond:rep(count // 2) .. "add $8, %rdi\ndec %ecx\njnz top")
 end
 
+--- A loop in which each of many steps changes %rsi its own way and may go on to the one latch.
+function generated.wide_merge(count)
+  local steps = {}
+  for step = 1, count do
+    steps[step] = ("add $%d, %%rsi\ncmp $%d, %%edx\nje latch\n"):format(step, step)
+  end
+  local latch = "latch: add (%rdi), %eax\nadd (%rsi), %eax\nadd $8, %rdi\ndec %ecx\njnz top"
+  return assemble("merge" .. count, "top:\n" .. table.concat(steps) .. latch)
+end
+
 function generated.deep_nest(depth)
   local heads, tails = {}, {}
   for level = 1, depth do
